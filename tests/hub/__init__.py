@@ -1,0 +1,12 @@
+"""A stand-in for the Hugging Face Hub that listens on loopback only.
+
+`Store` is a folder of repositories, `Hub` serves one, `layout` makes the files
+of a kernel build, and `faults` spoils chosen replies.
+"""
+
+from . import faults, layout
+from .log import Entry, RequestLog
+from .server import Hub, Tls
+from .store import Store
+
+__all__ = ["Entry", "Hub", "RequestLog", "Store", "Tls", "faults", "layout"]

@@ -1,0 +1,131 @@
+"""Ways to spoil a reply, for `Hub.inject`.
+
+A fault maps the honest reply to the one to send, or to None to let it pass
+uncounted. Those that concern a body let redirects and errors pass, so a
+pattern that names a file hits its content and not the hops before it.
+"""
+
+import json
+import re
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .message import Break, Origin, Reply, Request, error_reply, redirect_reply
+
+Fault = Callable[[Reply], Reply | None]
+Listing = list[dict[str, Any]]
+
+
+def status(code: int, headers: Mapping[str, str] | None = None) -> Fault:
+    return lambda _: error_reply(code, "Injected fault", headers=headers)
+
+
+def rate_limited(seconds: int, bucket: str = "api") -> Fault:
+    """429, with a quota that is renewed in `seconds`."""
+    headers = {
+        "RateLimit": f'"{bucket}";r=0;t={seconds}',
+        "RateLimit-Policy": f'"fixed window";"{bucket}";q=500;w=300',
+    }
+    return status(429, headers)
+
+
+def redirect(location: str, code: int = 302) -> Fault:
+    return lambda _: redirect_reply(code, location)
+
+
+def set_headers(headers: Mapping[str, str]) -> Fault:
+    return _on_success(lambda r: replace(r, headers={**r.headers, **headers}))
+
+
+def edit_body(edit: Callable[[bytes], bytes]) -> Fault:
+    """A well-formed reply with another body."""
+    return _on_success(lambda reply: replace(reply, body=edit(reply.read())))
+
+
+def replace_body(body: bytes) -> Fault:
+    return edit_body(lambda _: body)
+
+
+def flip_byte(offset: int = -1) -> Fault:
+    def flip(body: bytes) -> bytes:
+        changed = bytearray(body)
+        changed[offset] ^= 1
+        return bytes(changed)
+
+    return edit_body(flip)
+
+
+def short_body(missing: int = 1) -> Fault:
+    """Drops the last bytes, with a Content-Length that agrees."""
+    return edit_body(lambda body: body[:-missing])
+
+
+def edit_listing(edit: Callable[[Listing], Listing]) -> Fault:
+    return edit_body(lambda body: json.dumps(edit(json.loads(body))).encode())
+
+
+def hang_up(after_bytes: int | None = None) -> Fault:
+    """Closes the connection within the body, or by default before any reply."""
+    return _interrupt(Break(after_bytes, "close"))
+
+
+def reset(after_bytes: int | None = None) -> Fault:
+    """As `hang_up`, but with a TCP reset."""
+    return _interrupt(Break(after_bytes, "reset"))
+
+
+def stall(release: threading.Event, after_bytes: int | None = None) -> Fault:
+    """Pauses within the body, or before any reply, until `release` is set."""
+    return _interrupt(Break(after_bytes, release))
+
+
+def _on_success(fault: Fault) -> Fault:
+    return lambda reply: fault(reply) if reply.status in (200, 206) else None
+
+
+def _interrupt(how: Break) -> Fault:
+    def fault(reply: Reply) -> Reply:
+        return replace(reply, interruption=how)
+
+    return fault if how.after_bytes is None else _on_success(fault)
+
+
+@dataclass
+class Rule:
+    pattern: str
+    fault: Fault
+    times: int | None
+    origin: Origin | None
+    hits: int = 0
+
+    def remove(self) -> None:
+        self.times = 0
+
+    def matches(self, request: Request) -> bool:
+        return (
+            (self.times is None or self.hits < self.times)
+            and self.origin in (None, request.origin)
+            and re.search(self.pattern, request.path) is not None
+        )
+
+
+class Rules:
+    """The faults in force. The first one that takes a reply decides it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._rules: list[Rule] = []
+
+    def add(self, rule: Rule) -> None:
+        with self._lock:
+            self._rules.append(rule)
+
+    def apply(self, request: Request, reply: Reply) -> Reply:
+        with self._lock:
+            for rule in self._rules:
+                if rule.matches(request) and (spoiled := rule.fault(reply)):
+                    rule.hits += 1
+                    return spoiled
+        return reply

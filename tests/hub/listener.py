@@ -1,0 +1,83 @@
+"""A threaded TCP listener on loopback that can be stopped and started again."""
+
+import contextlib
+import socket
+import ssl
+import threading
+from collections.abc import Callable
+
+HOST = "127.0.0.1"
+BACKLOG = 1024
+JOIN_SECONDS = 5
+
+
+class Listener:
+    """Calls `serve` with each connection, on a thread of its own."""
+
+    def __init__(
+        self, serve: Callable[[socket.socket], None], tls: ssl.SSLContext | None = None
+    ) -> None:
+        self.port = 0
+        self._serve = serve
+        self._tls = tls
+        self._socket: socket.socket | None = None
+        self._acceptor: threading.Thread | None = None
+        self._lock = threading.Lock()
+        self._connections: set[socket.socket] = set()
+
+    @property
+    def url(self) -> str:
+        return f"{'https' if self._tls else 'http'}://{HOST}:{self.port}"
+
+    def start(self) -> None:
+        """Listens on a free port at first, and on that same port afterwards."""
+        self._socket = socket.create_server((HOST, self.port), backlog=BACKLOG)
+        self.port = self._socket.getsockname()[1]
+        self._acceptor = threading.Thread(
+            target=self._accept, args=(self._socket,), daemon=True
+        )
+        self._acceptor.start()
+
+    def stop(self) -> None:
+        """Refuses new connections and cuts the open ones."""
+        if self._socket is None or self._acceptor is None:
+            return
+        self._socket.shutdown(socket.SHUT_RDWR)
+        self._acceptor.join(JOIN_SECONDS)
+        self._socket.close()
+        self._socket = self._acceptor = None
+        with self._lock:
+            for connection in self._connections:
+                with contextlib.suppress(OSError):
+                    # Not SSLSocket.shutdown, which would switch the serving
+                    # thread to clear text.
+                    socket.socket.shutdown(connection, socket.SHUT_RDWR)
+
+    def _accept(self, server: socket.socket) -> None:
+        while True:
+            try:
+                connection, _ = server.accept()
+            except OSError:
+                return
+            with contextlib.suppress(OSError):
+                self._spawn(connection)
+
+    def _spawn(self, connection: socket.socket) -> None:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if self._tls:
+            connection = self._tls.wrap_socket(
+                connection, server_side=True, do_handshake_on_connect=False
+            )
+        with self._lock:
+            self._connections.add(connection)
+        threading.Thread(target=self._run, args=(connection,), daemon=True).start()
+
+    def _run(self, connection: socket.socket) -> None:
+        try:
+            # A client may hang up, or reject the certificate, at any time.
+            with contextlib.suppress(OSError):
+                self._serve(connection)
+        finally:
+            with self._lock:
+                self._connections.discard(connection)
+                connection.close()

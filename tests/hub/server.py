@@ -1,0 +1,111 @@
+"""A running hub: its two origins, its faults and its log."""
+
+import functools
+import socket
+import ssl
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from .connection import Connection
+from .faults import Fault, Rule, Rules
+from .listener import Listener
+from .log import Entry, RequestLog
+from .message import Origin
+from .router import Router
+from .store import Store
+
+
+@dataclass(frozen=True)
+class Tls:
+    certificate: Path
+    key: Path
+
+    def context(self) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(self.certificate, self.key)
+        return context
+
+
+class Hub:
+    """Serves `store` at `url`, and its LFS files at `cdn_url`."""
+
+    def __init__(
+        self, store: Store, *, tls: Tls | None = None, delay_seconds: float = 0
+    ) -> None:
+        self.store = store
+        self.log = RequestLog()
+        self.delay_seconds = delay_seconds
+        self._router = Router(store)
+        self._rules = Rules()
+        self._stopping = threading.Event()
+        context = tls.context() if tls else None
+        self._hub = Listener(functools.partial(self._serve, "hub"), context)
+        self._cdn = Listener(functools.partial(self._serve, "cdn"), context)
+
+    @property
+    def port(self) -> int:
+        return self._hub.port
+
+    @property
+    def url(self) -> str:
+        return self._hub.url
+
+    @property
+    def cdn_url(self) -> str:
+        return self._cdn.url
+
+    def set_page_size(self, entries: int) -> None:
+        self._router.api.page_size = entries
+
+    def inject(
+        self,
+        pattern: str,
+        fault: Fault,
+        *,
+        times: int | None = None,
+        origin: Origin | None = None,
+    ) -> Rule:
+        """Spoils the replies whose decoded path contains `pattern`, a regex."""
+        rule = Rule(pattern, fault, times, origin)
+        self._rules.add(rule)
+        return rule
+
+    def start(self) -> None:
+        """Starts to listen; after `stop`, on the same ports as before."""
+        self._stopping = threading.Event()
+        self._cdn.start()
+        self._router.downloads.cdn_url = self._cdn.url
+        self._hub.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._hub.stop()
+        self._cdn.stop()
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def _serve(self, origin: Origin, sock: socket.socket) -> None:
+        stopping = self._stopping
+        port = sock.getpeername()[1]
+        connection = Connection(sock, origin, stopping)
+        for request in connection.requests():
+            entry = Entry(
+                origin,
+                request.method,
+                request.path,
+                request.query,
+                request.headers,
+                port,
+            )
+            self.log.add(entry)
+            if stopping.wait(self.delay_seconds):
+                return
+            reply = self._rules.apply(request, self._router.answer(request))
+            connection.send(reply, entry)
