@@ -1,0 +1,82 @@
+cmake_minimum_required(VERSION 3.20)
+project(kernelsfs VERSION 0.1.0 LANGUAGES C)
+
+include(CTest)
+include(GNUInstallDirs)
+
+option(KERNELSFS_WERROR "Treat compiler warnings as errors" OFF)
+set(KERNELSFS_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+# Assertions guard our own invariants, and are cheap enough to ship.
+string(REPLACE "-DNDEBUG" "" CMAKE_C_FLAGS_RELWITHDEBINFO
+               "${CMAKE_C_FLAGS_RELWITHDEBINFO}")
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson>=1.7.13)
+pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto>=3.0)
+pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl>=7.68)
+pkg_check_modules(ELF REQUIRED IMPORTED_TARGET libelf)
+pkg_check_modules(FUSE REQUIRED IMPORTED_TARGET fuse3>=3.14)
+find_path(UTHASH_INCLUDE_DIR uthash.h REQUIRED)
+
+include_directories(${PROJECT_SOURCE_DIR})
+include_directories(SYSTEM ${UTHASH_INCLUDE_DIR})
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64
+                        KERNELSFS_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wformat-security
+                    -Wmissing-prototypes -Wstrict-prototypes -Wwrite-strings)
+if(KERNELSFS_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(KERNELSFS_SANITIZE)
+  add_compile_options(-fsanitize=${KERNELSFS_SANITIZE}
+                      -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${KERNELSFS_SANITIZE})
+endif()
+
+# One library a folder. Each links only to the one below it.
+function(add_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.c)
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} ${ARGN})
+endfunction()
+
+add_layer(base PUBLIC PkgConfig::CJSON PkgConfig::CRYPTO Threads::Threads)
+add_layer(cache PUBLIC base PRIVATE PkgConfig::CURL)
+add_layer(resolver PUBLIC cache PRIVATE PkgConfig::ELF ${CMAKE_DL_LIBS})
+add_layer(fs PUBLIC resolver PRIVATE PkgConfig::FUSE)
+target_compile_definitions(fs PRIVATE FUSE_USE_VERSION=314)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+add_executable(kernelsfs ${cli_sources})
+target_link_libraries(kernelsfs PRIVATE fs)
+add_custom_command(TARGET kernelsfs POST_BUILD
+  COMMAND ${CMAKE_COMMAND} -E create_symlink kernelsfs mount.kernelsfs)
+
+# mount(8) looks for its helpers in /sbin, whatever the prefix.
+set(KERNELSFS_HELPER_DIR /sbin CACHE PATH "Where mount.kernelsfs is installed")
+install(TARGETS kernelsfs)
+install(CODE "
+  set(helper \"${KERNELSFS_HELPER_DIR}/mount.kernelsfs\")
+  set(bindir \"${CMAKE_INSTALL_BINDIR}\")
+  cmake_path(ABSOLUTE_PATH bindir BASE_DIRECTORY \"\${CMAKE_INSTALL_PREFIX}\")
+  execute_process(ERROR_QUIET COMMAND \"${CMAKE_COMMAND}\" -E make_directory
+                  \"\$ENV{DESTDIR}${KERNELSFS_HELPER_DIR}\")
+  file(CREATE_LINK \"\${bindir}/kernelsfs\" \"\$ENV{DESTDIR}\${helper}\"
+       RESULT failure SYMBOLIC)
+  if(failure)
+    message(WARNING \"Without \${helper}, use `kernelsfs mount`: \${failure}\")
+  else()
+    message(STATUS \"Installing: \$ENV{DESTDIR}\${helper}\")
+    list(APPEND CMAKE_INSTALL_MANIFEST_FILES \"\${helper}\")
+  endif()")
+
+if(BUILD_TESTING)
+  add_subdirectory(tests/unit)
+endif()

@@ -1,0 +1,27 @@
+/* Time in milliseconds that never jumps, and waiting on it. */
+#pragma once
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <time.h>
+
+static inline int64_t clock_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+/* pthread_cond_wait with a deadline. False once the deadline has passed. */
+static inline bool clock_wait(pthread_cond_t *cond, pthread_mutex_t *mutex,
+			      int64_t deadline_ms)
+{
+	struct timespec at = { deadline_ms / 1000,
+			       deadline_ms % 1000 * 1000000 };
+
+	return pthread_cond_clockwait(cond, mutex, CLOCK_MONOTONIC, &at) !=
+	       ETIMEDOUT;
+}

@@ -1,0 +1,163 @@
+#include "base/digest.h"
+
+#include <inttypes.h>
+#include <openssl/evp.h>
+
+#include "base/str.h"
+
+static const struct {
+	const char *name;
+	const char *algorithm;
+	size_t length;
+} kinds[] = {
+	[DIGEST_NONE] = { "none", NULL, 0 },
+	[DIGEST_GIT_SHA1] = { "git-sha1", "SHA1", 20 },
+	[DIGEST_SHA256] = { "sha256", "SHA256", 32 },
+	[DIGEST_SHA512] = { "sha512", "SHA512", 64 },
+};
+
+/* Fetched once: OpenSSL 3 otherwise searches its providers for each file. */
+static EVP_MD *algorithms[ARRAY_LEN(kinds)];
+
+struct hasher {
+	EVP_MD_CTX *context;
+	enum digest_kind kind;
+	bool failed;
+};
+
+const char *digest_kind_name(enum digest_kind kind)
+{
+	return kinds[kind].name;
+}
+
+size_t digest_length(enum digest_kind kind)
+{
+	return kinds[kind].length;
+}
+
+bool digest_from_hex(struct digest *digest, enum digest_kind kind,
+		     const char *text)
+{
+	struct digest parsed = { .kind = kind };
+
+	if (!text || strlen(text) != 2 * kinds[kind].length)
+		return false;
+	for (size_t i = 0; i < kinds[kind].length; i++) {
+		int high = str_hex_digit(text[2 * i]);
+		int low = str_hex_digit(text[2 * i + 1]);
+
+		if (high < 0 || low < 0)
+			return false;
+		parsed.bytes[i] = (uint8_t)(high * 16 + low);
+	}
+	*digest = parsed;
+	return true;
+}
+
+bool digest_from_base64(struct digest *digest, enum digest_kind kind,
+			const char *text)
+{
+	size_t length = kinds[kind].length;
+	size_t text_length = (length + 2) / 3 * 4;
+	unsigned char bytes[DIGEST_MAX_BYTES + 2];
+	unsigned char again[DIGEST_HEX_SIZE];
+
+	if (!text || strlen(text) != text_length ||
+	    EVP_DecodeBlock(bytes, (const unsigned char *)text,
+			    (int)text_length) < (int)length)
+		return false;
+
+	/* OpenSSL is lax about padding; only the one spelling is right. */
+	EVP_EncodeBlock(again, bytes, (int)length);
+	if (!str_equal((const char *)again, text))
+		return false;
+	*digest = (struct digest){ .kind = kind };
+	memcpy(digest->bytes, bytes, length);
+	return true;
+}
+
+void digest_to_hex(const struct digest *digest, char hex[DIGEST_HEX_SIZE])
+{
+	static const char digits[] = "0123456789abcdef";
+
+	for (size_t i = 0; i < kinds[digest->kind].length; i++) {
+		*hex++ = digits[digest->bytes[i] >> 4];
+		*hex++ = digits[digest->bytes[i] & 15];
+	}
+	*hex = '\0';
+}
+
+bool digest_equal(const struct digest *a, const struct digest *b)
+{
+	return a->kind == b->kind &&
+	       memcmp(a->bytes, b->bytes, kinds[a->kind].length) == 0;
+}
+
+uint64_t digest_prefix(const struct digest *digest)
+{
+	uint64_t prefix = 0;
+
+	for (size_t i = 0; i < sizeof(prefix); i++)
+		prefix = prefix << 8 | digest->bytes[i];
+	return prefix;
+}
+
+bool digest_of(struct digest *digest, enum digest_kind kind, const void *data,
+	       size_t length)
+{
+	AUTO(hasher_free) struct hasher *hasher = hasher_new(kind, length);
+
+	if (!hasher)
+		return false;
+	hasher_add(hasher, data, length);
+	return hasher_finish(hasher, digest);
+}
+
+static void fetch_algorithms(void)
+{
+	for (size_t i = DIGEST_NONE + 1; i < ARRAY_LEN(kinds); i++)
+		algorithms[i] = EVP_MD_fetch(NULL, kinds[i].algorithm, NULL);
+}
+
+struct hasher *hasher_new(enum digest_kind kind, uint64_t size)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	AUTO(hasher_free) struct hasher *hasher = calloc(1, sizeof(*hasher));
+
+	pthread_once(&once, fetch_algorithms);
+	if (!hasher)
+		return NULL;
+	hasher->kind = kind;
+	hasher->context = EVP_MD_CTX_new();
+	if (!hasher->context ||
+	    !EVP_DigestInit_ex2(hasher->context, algorithms[kind], NULL))
+		return NULL;
+	if (kind == DIGEST_GIT_SHA1) {
+		char header[32];
+
+		STR_FORMAT(header, "blob %" PRIu64, size);
+		hasher_add(hasher, header, strlen(header) + 1);
+	}
+	return take_ptr(&hasher);
+}
+
+void hasher_add(struct hasher *hasher, const void *data, size_t length)
+{
+	if (!EVP_DigestUpdate(hasher->context, data, length))
+		hasher->failed = true;
+}
+
+bool hasher_finish(struct hasher *hasher, struct digest *digest)
+{
+	*digest = (struct digest){ .kind = hasher->kind };
+	return !hasher->failed &&
+	       EVP_DigestFinal_ex(hasher->context, digest->bytes, NULL);
+}
+
+void hasher_free(struct hasher *hasher)
+{
+	if (!hasher)
+		return;
+	EVP_MD_CTX_free(hasher->context);
+	free(hasher);
+}

@@ -1,0 +1,50 @@
+/*
+ * A failure is a negative errno plus one sentence that names the object, the
+ * cause and what to try. The sentence is written once, where the cause is
+ * known, and shown unchanged in the log, in .why and by the commands.
+ */
+#pragma once
+
+#include "base/cleanup.h"
+
+#define ERROR_TEXT_SIZE 1024
+
+struct error {
+	int code; /* a positive errno, or 0 */
+	char text[ERROR_TEXT_SIZE];
+};
+
+/*
+ * Writes the sentence, with anything unprintable replaced. The arguments may
+ * point into err->text, which is how a caller adds to a sentence.
+ */
+void error_format(struct error *err, int code, const char *format, ...)
+	PRINTF_LIKE(3);
+
+/* The same for a failed system call: takes errno and appends its meaning. */
+void error_format_errno(struct error *err, const char *format, ...)
+	PRINTF_LIKE(2);
+
+/* The negative errno of a failure. Never 0, and the compiler can see that. */
+static inline int error_result(const struct error *err)
+{
+	int result = -err->code;
+
+	return result < 0 ? result : -EIO;
+}
+
+/* These fill in err and evaluate to the negative errno. */
+#define error_set(err, code, ...) \
+	(error_format(err, code, __VA_ARGS__), error_result(err))
+#define error_errno(err, ...) \
+	(error_format_errno(err, __VA_ARGS__), error_result(err))
+#define error_no_memory(err) error_set(err, ENOMEM, "out of memory")
+
+static inline int error_copy(struct error *err, const struct error *from)
+{
+	*err = *from;
+	return error_result(err);
+}
+
+/* "ENOENT" for ENOENT. */
+const char *error_name(int code);

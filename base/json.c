@@ -1,0 +1,233 @@
+#include "base/json.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "base/str.h"
+
+/* cJSON writes a global error record on every parse. */
+static pthread_mutex_t parse_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static _Thread_local bool ran_out_of_memory;
+
+/* Whether \u at `digits` is well formed and not a NUL. */
+static bool is_sound_escape(const char *digits)
+{
+	for (int i = 0; i < 4; i++)
+		if (str_hex_digit(digits[i]) < 0)
+			return false;
+	return !str_after(digits, "0000");
+}
+
+/* The first place that cJSON would accept but misread, or NULL. */
+static const char *find_misread(const char *text, size_t length)
+{
+	bool quoted = false;
+
+	for (const char *at = text; at < text + length; at++) {
+		if ((unsigned char)*at < 0x20 &&
+		    (quoted || *at == '\0' || !strchr("\t\r\n", *at)))
+			return at;
+		if (*at == '"') {
+			quoted = !quoted;
+		} else if (*at == '\\') {
+			if (at[1] == 'u' && !is_sound_escape(at + 2))
+				return at;
+			at++;
+		}
+	}
+	return NULL;
+}
+
+static int syntax_error(const char *text, const char *at, const char *what,
+			struct error *err)
+{
+	const char *line_start = text;
+	size_t line = 1;
+
+	for (; text < at; text++) {
+		if (*text == '\n') {
+			line++;
+			line_start = text + 1;
+		}
+	}
+	return error_set(err, EBADMSG,
+			 "%s is not valid JSON (line %zu, column %td)", what,
+			 line, at - line_start + 1);
+}
+
+static int compare_keys(const void *a, const void *b)
+{
+	return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static int check_keys(const cJSON *object, const char *what, struct error *err)
+{
+	size_t count = (size_t)cJSON_GetArraySize(object);
+	auto_free const char **keys = calloc(count + 1, sizeof(*keys));
+	const cJSON *member;
+	size_t i = 0;
+
+	if (!keys)
+		return error_no_memory(err);
+	cJSON_ArrayForEach(member, object)
+		keys[i++] = member->string;
+	qsort(keys, count, sizeof(*keys), compare_keys);
+	for (i = 1; i < count; i++)
+		if (compare_keys(&keys[i - 1], &keys[i]) == 0)
+			return error_set(err, EBADMSG,
+					 "%s has the key \"%s\" twice", what,
+					 keys[i]);
+	return 0;
+}
+
+/* cJSON stops at 1,000 levels, which bounds the recursion. */
+static int check_value(const cJSON *value, const char *what, struct error *err)
+{
+	if (cJSON_IsNumber(value) && !isfinite(value->valuedouble))
+		return error_set(err, EBADMSG, "%s has a number out of range",
+				 what);
+
+	int rc = cJSON_IsObject(value) ? check_keys(value, what, err) : 0;
+	for (const cJSON *at = value->child; at && rc == 0; at = at->next)
+		rc = check_value(at, what, err);
+	return rc;
+}
+
+int json_parse(const char *text, size_t length, const char *what, cJSON **out,
+	       struct error *err)
+{
+	if (str_skip(&text, "\xef\xbb\xbf"))
+		length -= 3;
+
+	const char *end = find_misread(text, length);
+	if (end)
+		return syntax_error(text, end, what, err);
+
+	pthread_mutex_lock(&parse_lock);
+	auto_json cJSON *json =
+		cJSON_ParseWithLengthOpts(text, length + 1, &end, true);
+	pthread_mutex_unlock(&parse_lock);
+	if (!json)
+		return syntax_error(text, end ? end : text, what, err);
+
+	int rc = check_value(json, what, err);
+	if (rc == 0)
+		*out = take_ptr(&json);
+	return rc;
+}
+
+const cJSON *json_member(const cJSON *object, const char *key)
+{
+	if (!cJSON_IsObject(object))
+		return NULL;
+	return cJSON_GetObjectItemCaseSensitive(object, key);
+}
+
+const cJSON *json_array(const cJSON *object, const char *key)
+{
+	const cJSON *member = json_member(object, key);
+
+	return cJSON_IsArray(member) ? member : NULL;
+}
+
+const cJSON *json_object(const cJSON *object, const char *key)
+{
+	const cJSON *member = json_member(object, key);
+
+	return cJSON_IsObject(member) ? member : NULL;
+}
+
+const char *json_string(const cJSON *object, const char *key)
+{
+	return cJSON_GetStringValue(json_member(object, key));
+}
+
+bool json_is_true(const cJSON *object, const char *key)
+{
+	return cJSON_IsTrue(json_member(object, key));
+}
+
+bool json_has(const cJSON *object, const char *key)
+{
+	const cJSON *member = json_member(object, key);
+
+	return member && !cJSON_IsNull(member);
+}
+
+bool json_number(const cJSON *object, const char *key, uint64_t *value)
+{
+	const cJSON *member = json_member(object, key);
+
+	if (!cJSON_IsNumber(member))
+		return false;
+
+	double number = member->valuedouble;
+	if (number < 0 || number > 0x1p53 || (double)(uint64_t)number != number)
+		return false;
+	*value = (uint64_t)number;
+	return true;
+}
+
+cJSON *json_new(void)
+{
+	cJSON *json = cJSON_CreateObject();
+
+	ran_out_of_memory = !json;
+	return json;
+}
+
+static cJSON *add(cJSON *parent, const char *key, cJSON *item)
+{
+	if (key ? cJSON_AddItemToObject(parent, key, item) :
+		  cJSON_AddItemToArray(parent, item))
+		return item;
+	cJSON_Delete(item);
+	ran_out_of_memory = true;
+	return NULL;
+}
+
+cJSON *json_add_object(cJSON *parent, const char *key)
+{
+	return add(parent, key, cJSON_CreateObject());
+}
+
+cJSON *json_add_array(cJSON *parent, const char *key)
+{
+	return add(parent, key, cJSON_CreateArray());
+}
+
+void json_add_bool(cJSON *parent, const char *key, bool value)
+{
+	add(parent, key, cJSON_CreateBool(value));
+}
+
+void json_add_number(cJSON *parent, const char *key, uint64_t value)
+{
+	add(parent, key, cJSON_CreateNumber((double)value));
+}
+
+void json_add_copy(cJSON *parent, const char *key, const cJSON *value)
+{
+	add(parent, key,
+	    value ? cJSON_Duplicate(value, true) : cJSON_CreateNull());
+}
+
+void json_add_string(cJSON *parent, const char *key, const char *value)
+{
+	add(parent, key,
+	    value ? cJSON_CreateString(value) : cJSON_CreateNull());
+}
+
+char *json_print(const cJSON *json, bool pretty)
+{
+	char *line;
+
+	if (ran_out_of_memory)
+		return NULL;
+	if (!pretty)
+		return cJSON_PrintUnformatted(json);
+
+	auto_free char *text = cJSON_Print(json);
+	return text && asprintf(&line, "%s\n", text) >= 0 ? line : NULL;
+}

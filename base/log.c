@@ -1,0 +1,96 @@
+#include "base/log.h"
+
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <syslog.h>
+#include <time.h>
+
+#include "base/file.h"
+#include "base/str.h"
+
+#define LINE_SIZE 2048
+
+static enum {
+	TO_USER,
+	TO_FILE,
+	TO_SYSLOG
+} destination;
+static int log_fd = STDERR_FILENO;
+
+int log_open(const char *path, struct error *err)
+{
+	if (!path) {
+		openlog("kernelsfs", LOG_PID, LOG_DAEMON);
+		destination = TO_SYSLOG;
+		return 0;
+	}
+
+	/* Non-blocking, so that a pipe nobody reads cannot stop the mount. */
+	int fd = open(path,
+		      O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_NOCTTY |
+			      O_CLOEXEC,
+		      0640);
+	if (fd < 0)
+		return error_errno(err, "cannot open the log %s", path);
+	log_fd = fd;
+	destination = TO_FILE;
+	return 0;
+}
+
+void log_to_stderr(void)
+{
+	destination = TO_FILE;
+}
+
+static void write_line(int priority, const char *label, const char *format,
+		       va_list args)
+{
+	char text[LINE_SIZE];
+	char line[LINE_SIZE + 64] = "kernelsfs: ";
+
+	vsnprintf(text, sizeof(text), format, args);
+	str_scrub(text);
+	if (destination == TO_SYSLOG) {
+		syslog(priority, "%s", text);
+		return;
+	}
+	if (destination == TO_FILE) {
+		time_t now = time(NULL);
+		struct tm utc;
+
+		strftime(line, sizeof(line), "%FT%TZ ", gmtime_r(&now, &utc));
+	}
+	STR_APPEND(line, "%s%s\n", label, text);
+	file_write(log_fd, line, strlen(line));
+}
+
+void log_error(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	write_line(LOG_ERR, destination == TO_USER ? "" : "error: ", format,
+		   args);
+	va_end(args);
+}
+
+void log_warning(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	write_line(LOG_WARNING, "warning: ", format, args);
+	va_end(args);
+}
+
+void log_info(const char *format, ...)
+{
+	va_list args;
+
+	if (destination == TO_USER)
+		return;
+	va_start(args, format);
+	write_line(LOG_INFO, "", format, args);
+	va_end(args);
+}

@@ -1,0 +1,22 @@
+/* Threads for work that blocks. They start on demand and end when idle. */
+#pragma once
+
+#include <pthread.h>
+#include <stddef.h>
+
+struct pool *pool_new(size_t max_threads);
+
+/* Queues run(arg). Returns 0, or a negative errno if it will never run. */
+int pool_submit(struct pool *pool, void (*run)(void *arg), void *arg);
+
+/*
+ * Waits until no pool in the process has work queued or running. Work in one
+ * pool starts work in others, so they can only fall quiet together.
+ */
+void pool_drain_all(void);
+
+/* Runs what is queued, then ends the threads. Accepts NULL. */
+void pool_free(struct pool *pool);
+
+/* pthread_create for a thread that takes no signals. 0 or a negative errno. */
+int thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg);

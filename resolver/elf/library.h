@@ -1,0 +1,27 @@
+/* What an ELF file says about itself. It is only read, never loaded. */
+#pragma once
+
+#include "base/buffer.h"
+#include "resolver/archs.h"
+
+/*
+ * Fills `archs` with the GPU code embedded in a library or a bare cubin: CUDA
+ * fat binaries and HIP offload bundles. A file with none, or that is not ELF,
+ * leaves it empty; code that cannot be understood marks it incomplete. Fails
+ * only if the file cannot be read. Thread-safe, and leaves fd's offset alone.
+ */
+int library_archs(int fd, struct archs *archs, struct error *err);
+
+struct library_interface {
+	struct strings needed; /* DT_NEEDED, in order */
+	/* Sorted: PyInit_*, __tvm_ffi_<op> and other functions with C names. */
+	struct strings entry_points;
+	bool needs_python; /* it leaves symbols of Python's undefined */
+	bool bind_now;
+};
+
+/* -ENOEXEC, with a sentence that starts with `name`, if it is no library. */
+int library_interface_read(int fd, const char *name,
+			   struct library_interface *interface,
+			   struct error *err);
+void library_interface_clear(struct library_interface *interface);

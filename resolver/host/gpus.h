@@ -1,0 +1,21 @@
+/* The host's GPUs and driver. */
+#pragma once
+
+#include "resolver/target.h"
+
+/* The hidden command under which the program runs gpus_probe_main. */
+#define GPUS_PROBE_COMMAND "internal-probe"
+
+/*
+ * Fills `host` with backend, sm, gfx and driver; a host without a GPU has
+ * backend=cpu alone. Blocks for up to a deadline. CUDA is asked in a freshly
+ * executed child, because cuInit spoils a process for fork and keeps the
+ * devices open.
+ *
+ * No driver library, the stub library and "no device" mean no GPU. Any other
+ * failure is -ENODEV, and worth trying again.
+ */
+int gpus_probe(struct target *host, struct error *err);
+
+/* The child's side. Returns its exit status. */
+int gpus_probe_main(void);

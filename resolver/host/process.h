@@ -1,0 +1,40 @@
+/* Who a thread is, from /proc. Any of this can block on the process. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+#define PROCESS_MAX_GROUPS 256
+
+struct process_id {
+	pid_t pid; /* of the process, not the thread */
+	uint64_t
+		start; /* in ticks since boot, which tells a reused pid apart */
+};
+
+struct process {
+	struct process_id id;
+	pid_t parent;	/* 0 if none can be seen */
+	uint64_t image; /* changes when it calls exec; 0 if that is hidden */
+	uid_t uid;	/* the ids that it opens files with */
+	gid_t gid;
+	gid_t groups[PROCESS_MAX_GROUPS];
+	size_t group_count;
+};
+
+/* Describes the process that has thread `tid`. -ESRCH if there is none. */
+int process_read(pid_t tid, struct process *process, struct error *err);
+
+/* False only if it has certainly ended; a zombie has. */
+bool process_is_alive(const struct process_id *id);
+
+/*
+ * Whether a signal that should end its wait is pending for the thread: one
+ * that will kill it, or SIGINT, since Python catches that to raise
+ * KeyboardInterrupt. Reads only `status`, which takes no lock that a caller
+ * of ours can hold.
+ */
+bool process_is_being_ended(pid_t tid);
