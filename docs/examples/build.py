@@ -1,0 +1,207 @@
+#!/usr/bin/env python3
+"""Build an example kernel, and the programs that load it.
+
+OUT/repo becomes a kernel repository laid out as kernel-builder lays one out,
+and OUT/bin gets the programs. CUDA builds are made where nvcc is on PATH.
+"""
+
+import argparse
+import base64
+import hashlib
+import importlib.metadata
+import json
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+EXAMPLES = Path(__file__).resolve().parent
+HOST_FLAGS = ["-Wall", "-Wextra", "-fPIC", "-fvisibility=hidden"]
+CC = ["cc", "-O2", *HOST_FLAGS]
+NVCC = ["nvcc", "-O2", f"-Xcompiler={','.join(HOST_FLAGS)}"]
+
+# A cubin also runs on the later GPUs of its major version.
+GELU_ARCHS = ["7.5", "8.0", "9.0", "10.0", "12.0"]
+GEMM_ARCHS = ["8.0", "9.0a"]
+
+OPS_MODULE = """\
+from pathlib import Path
+
+import tvm_ffi
+
+ops = tvm_ffi.load_module(Path(__file__).parent / "{library}")
+"""
+
+
+def run(*command: str | Path) -> str:
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def package_path(package: str, path: str) -> str:
+    """Find a package's file without importing it, which could import torch."""
+    return str(importlib.metadata.distribution(package).locate_file(path))
+
+
+def tvm_ffi_flags(*, rpath: bool) -> list[str]:
+    """Only programs get an rpath: a kernel's runtime comes from its caller."""
+    root = package_path("apache-tvm-ffi", "tvm_ffi")
+    flags = ["-isystem", f"{root}/include", f"-L{root}/lib", "-ltvm_ffi"]
+    return [*flags, "-Xlinker", f"-rpath={root}/lib"] if rpath else flags
+
+
+def cuda_tag() -> str:
+    """Name nvcc's release as a variant does: cu130 for 13.0."""
+    release = re.search(r"release (\d+)\.(\d+)", run("nvcc", "--version"))
+    if not release:
+        sys.exit("build.py: nvcc --version names no release")
+    return f"cu{release[1]}{release[2]}"
+
+
+def sm_code(arch: str) -> str:
+    return "sm_" + arch.removesuffix("+PTX").replace(".", "")
+
+
+def gencode_flags(archs: Sequence[str]) -> list[str]:
+    """Embed exactly what `archs` declares; -arch would add PTX unasked."""
+    flags = []
+    for arch in archs:
+        real = sm_code(arch)
+        virtual = real.replace("sm_", "compute_")
+        flags.append(f"-gencode=arch={virtual},code={real}")
+        if arch.endswith("+PTX"):
+            flags.append(f"-gencode=arch={virtual},code={virtual}")
+    return flags
+
+
+def file_digests(folder: Path) -> dict[str, str]:
+    return {
+        str(path.relative_to(folder)): base64.b64encode(
+            hashlib.sha256(path.read_bytes()).digest()
+        ).decode()
+        for path in sorted(folder.rglob("*"))
+        if path.is_file() and "__pycache__" not in path.parts
+    }
+
+
+class Variant:
+    """One folder under build/. Compile to `library`, then call `finish`."""
+
+    def __init__(self, out: Path, name: str, backend: str) -> None:
+        major, minor, *_ = importlib.metadata.version("apache-tvm-ffi").split(".")
+        tag = cuda_tag() if backend == "cuda" else backend
+        variant = f"tvm-ffi{major}{minor}-{tag}-{platform.machine()}-linux"
+        # Clients take equal ids for one build, so the id follows the sources.
+        sources = json.dumps([variant, file_digests(EXAMPLES)])
+        revision = hashlib.sha256(sources.encode()).hexdigest()[:7]
+
+        self.name = name
+        self.backend = backend
+        self.id = f"_{name}_{backend}_{revision}"
+        self.folder = out / "repo" / "build" / variant
+        self.library = self.folder / f"{self.id}.so"
+        if self.folder.exists():
+            shutil.rmtree(self.folder)
+        self.folder.mkdir(parents=True)
+
+    def finish(self, archs: Sequence[str] = ()) -> None:
+        """Add the Python files, then the metadata whose digest covers all."""
+        shutil.copy(EXAMPLES / self.name / "python" / "__init__.py", self.folder)
+        ops = OPS_MODULE.format(library=self.library.name)
+        (self.folder / "_ops.py").write_text(ops)
+
+        backend: dict[str, object] = {"type": self.backend}
+        if archs:
+            backend["archs"] = sorted(archs)
+        metadata = {
+            "name": self.name,
+            "id": self.id,
+            "version": 1,
+            "license": "Apache-2.0",
+            "python-depends": [],
+            "backend": backend,
+            "digest": {"algorithm": "sha256", "files": file_digests(self.folder)},
+        }
+        text = json.dumps(metadata, indent=2) + "\n"
+        (self.folder / "metadata.json").write_text(text)
+        print(f"built {self.folder.name}")
+
+
+def build_gpu_program(source: Path, program: Path, flags: Sequence[str] = ()) -> None:
+    """The source is plain C; nvcc knows where cuda.h and the driver's stub are."""
+    plain = ["--cudart=none", "--no-device-link"]
+    run(*NVCC, *plain, source, "-o", program, *flags, "-lcuda", "-lm")
+
+
+def build_gelu(out: Path) -> None:
+    sources = EXAMPLES / "gelu"
+    variant = Variant(out, "gelu", "cpu")
+    flags = [*tvm_ffi_flags(rpath=False), "-lm"]
+    run(*CC, "-shared", sources / "gelu_cpu.c", "-o", variant.library, *flags)
+    variant.finish()
+
+    flags = [*tvm_ffi_flags(rpath=True), "-lm", "-ldl"]
+    run(*CC, sources / "load.c", "-o", out / "bin" / "gelu-load", *flags)
+    if shutil.which("nvcc"):
+        build_gelu_cuda(out)
+
+
+def build_gelu_cuda(out: Path) -> None:
+    sources = EXAMPLES / "gelu"
+    known = run("nvcc", "--list-gpu-code").split()
+    archs = [arch for arch in GELU_ARCHS if sm_code(arch) in known]
+    archs[-1] += "+PTX"
+
+    variant = Variant(out, "gelu", "cuda")
+    nvcc = [*NVCC, str(sources / "gelu_cuda.cu"), *tvm_ffi_flags(rpath=False)]
+    run(*nvcc, "-shared", "--threads=0", *gencode_flags(archs), "-o", variant.library)
+    cubins = variant.folder / "cubin"
+    cubins.mkdir()
+    for code in map(sm_code, archs):
+        run(*nvcc, "-cubin", f"-arch={code}", "-o", cubins / f"{code}.cubin")
+    variant.finish(archs)
+
+    flags = [*tvm_ffi_flags(rpath=True), "-ldl"]
+    build_gpu_program(sources / "load_cuda.c", out / "bin" / "gelu-load-cuda", flags)
+    build_gpu_program(sources / "load_cubin.c", out / "bin" / "gelu-load-cubin")
+
+
+def build_gemm(out: Path) -> None:
+    if not shutil.which("nvcc"):
+        sys.exit("build.py: gemm needs nvcc on PATH")
+    sources = EXAMPLES / "gemm"
+    headers = package_path("nvidia-cutlass", "cutlass_library/source/include")
+    nvcc = [*NVCC, "-std=c++17", "--expt-relaxed-constexpr", "-isystem", headers]
+    # CUTLASS reads its 16-bit elements through wider types.
+    nvcc.append("-Xcompiler=-fno-strict-aliasing,-Wno-array-bounds")
+
+    variant = Variant(out, "gemm", "cuda")
+    flags = ["-DNDEBUG", *gencode_flags(GEMM_ARCHS), *tvm_ffi_flags(rpath=False)]
+    run(*nvcc, "-shared", sources / "gemm.cu", "-o", variant.library, *flags)
+    variant.finish(GEMM_ARCHS)
+
+    flags = [*tvm_ffi_flags(rpath=True), "-ldl"]
+    build_gpu_program(sources / "load.c", out / "bin" / "gemm-load", flags)
+    run(*nvcc, sources / "check_epilogue.cu", "-o", out / "bin" / "gemm-check-epilogue")
+
+
+def main() -> None:
+    builders = {"gelu": build_gelu, "gemm": build_gemm}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("example", choices=builders)
+    parser.add_argument("out", type=Path, metavar="OUT")
+    arguments = parser.parse_args()
+
+    (arguments.out / "bin").mkdir(parents=True, exist_ok=True)
+    try:
+        builders[arguments.example](arguments.out)
+    except importlib.metadata.PackageNotFoundError as error:
+        sys.exit(f"build.py: needs the Python package {error.name}")
+    except subprocess.CalledProcessError as error:
+        sys.exit(f"build.py: {error.cmd[0]} failed with status {error.returncode}")
+
+
+if __name__ == "__main__":
+    main()
