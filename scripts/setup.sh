@@ -1,0 +1,118 @@
+# shellcheck shell=bash
+# Sourced by the scripts beside it: installs what they lack and builds
+# kernelsfs. It leaves the shell in the root of the checkout.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+BUILD_PACKAGES=(
+	build-essential ca-certificates cmake fuse3 libcjson-dev
+	libcurl4-openssl-dev libelf-dev libfuse3-dev libssl-dev pkg-config
+	uthash-dev
+)
+
+step() {
+	printf '\n== %s\n' "$*"
+}
+
+die() {
+	printf '%s: %s\n' "$0" "$*" >&2
+	exit 1
+}
+
+as_root() {
+	if ((EUID == 0)); then
+		"$@"
+	else
+		sudo "$@"
+	fi
+}
+
+is_installed() {
+	[[ $(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]]
+}
+
+# Debian starts a server as it installs it unless policy-rc.d objects, and
+# the tests want nginx only as a program. An administrator's policy stays.
+apt_install_without_services() (
+	policy=/usr/sbin/policy-rc.d
+	if [[ ! -e $policy && ! -L $policy ]]; then
+		trap 'as_root rm -f "$policy"' EXIT
+		printf '#!/bin/sh\nexit 101\n' | as_root tee "$policy" >/dev/null
+		as_root chmod 755 "$policy"
+	fi
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y \
+		-o DPkg::Lock::Timeout=300 --no-install-recommends "$@"
+)
+
+# need_packages PACKAGE...: installs the Debian packages that are missing.
+need_packages() {
+	local package missing=() had_nginx=false
+
+	if ! command -v apt-get >/dev/null; then
+		echo "No apt here, so assuming the equivalents of: $*" >&2
+		return
+	fi
+	for package in "$@"; do
+		is_installed "$package" || missing+=("$package")
+	done
+	((${#missing[@]})) || return 0
+
+	step "Installing ${missing[*]}"
+	if ((EUID != 0)) && ! command -v sudo >/dev/null; then
+		die "as root, run: apt-get install ${missing[*]}"
+	fi
+	if is_installed nginx-common; then
+		had_nginx=true
+	fi
+	as_root apt-get update -qq
+	apt_install_without_services "${missing[@]}"
+	if ! $had_nginx && is_installed nginx-common; then
+		as_root update-rc.d nginx disable
+	fi
+}
+
+# use_venv NAME REQUIREMENTS...: puts a virtual environment with these
+# packages first on PATH. Checkouts share it, and it is made again only when
+# the requirements change.
+use_venv() {
+	local venv=${XDG_CACHE_HOME:-$HOME/.cache}/kernelsfs-dev/$1
+	local file wanted options=()
+	shift
+
+	need_packages python3-venv
+	wanted=$(sed '/^#/d' "$@")
+	for file in "$@"; do
+		options+=(-r "$file")
+	done
+
+	mkdir -p "${venv%/*}"
+	(
+		flock 9
+		if [[ -x $venv/bin/python && -f $venv/installed &&
+			$(<"$venv/installed") == "$wanted" ]]; then
+			exit
+		fi
+		step "Installing $* in $venv"
+		python3 -m venv --clear "$venv"
+		"$venv/bin/pip" install --quiet --disable-pip-version-check \
+			"${options[@]}"
+		echo "$wanted" >"$venv/installed"
+	) 9>"$venv.lock"
+	export VIRTUAL_ENV=$venv PATH=$venv/bin:$PATH
+}
+
+# configure DIR [CMAKE_OPTION...]
+configure() {
+	local dir=$1
+	shift
+
+	need_packages "${BUILD_PACKAGES[@]}"
+	cmake -S . -B "$dir" --log-level=WARNING "$@"
+}
+
+# build DIR [CMAKE_OPTION...]
+build() {
+	step "Building kernelsfs in $1/"
+	configure "$@" -DCMAKE_RULE_MESSAGES=OFF
+	cmake --build "$1" --parallel "$(nproc)"
+}
