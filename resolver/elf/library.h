@@ -25,3 +25,7 @@ int library_interface_read(int fd, const char *name,
 			   struct library_interface *interface,
 			   struct error *err);
 void library_interface_clear(struct library_interface *interface);
+
+/* Whether a library's symbols use libstdc++'s new ABI. Fails as above. */
+int library_uses_cxx11(int fd, const char *name, bool *cxx11,
+		       struct error *err);

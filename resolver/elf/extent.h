@@ -1,0 +1,42 @@
+/*
+ * A cursor over part of a file, for formats that are headers with large
+ * payloads between them. It never reads outside its part.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* What all extents of one file share. */
+struct extent_file {
+	int fd;
+	int error;	/* the errno of a read that failed, or 0 */
+	unsigned reads; /* counted, so that no file keeps us for long */
+};
+
+struct extent {
+	struct extent_file *file;
+	uint64_t offset;
+	uint64_t size;
+};
+
+/* Each is false if there are too few bytes, or they cannot be read. */
+bool extent_peek(const struct extent *extent, void *data, size_t length);
+bool extent_skip(struct extent *extent, uint64_t length);
+bool extent_read(struct extent *extent, void *data, size_t length);
+
+/* Moves the first `length` bytes into `front`. */
+bool extent_split(struct extent *extent, uint64_t length, struct extent *front);
+
+/* Moves to the next byte that is not zero, or to the end. */
+bool extent_skip_padding(struct extent *extent);
+
+static inline uint64_t little_endian(const uint8_t *bytes, size_t length)
+{
+	uint64_t value = 0;
+
+	while (length-- > 0)
+		value = value << 8 | bytes[length];
+	return value;
+}

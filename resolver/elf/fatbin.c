@@ -1,0 +1,115 @@
+/*
+ * CUDA fat binaries, whose layout NVIDIA does not document. The section holds a
+ * container for each source file, and that an entry for each kind of code.
+ */
+#include "resolver/elf/gpu_code.h"
+
+#include <string.h>
+
+#define CONTAINER_MAGIC 0xba55ed50
+#define CONTAINER_VERSION 1
+#define CONTAINER_HEADER_BYTES 16
+#define ENTRY_HEADER_BYTES 64 /* the least; some have more */
+
+#define KIND_PTX 1
+#define KIND_CUBIN 2
+
+#define FLAG_LZ4 0x2000
+#define FLAG_ZSTD 0x8000
+#define FLAG_ARCH_SPECIFIC 0x100000
+#define FLAG_FAMILY_SPECIFIC 0x200000
+
+/* A larger cubin surely has kernels. */
+#define MAX_EMPTY_CUBIN_BYTES 8192
+/* A smaller one surely has none. */
+#define MIN_KERNEL_CUBIN_BYTES 1536
+
+struct entry {
+	uint64_t kind;
+	uint64_t sm;
+	uint64_t flags;
+	uint64_t uncompressed_size;
+	struct extent payload;
+};
+
+static bool read_entry(struct extent *entries, struct entry *entry)
+{
+	uint8_t header[ENTRY_HEADER_BYTES];
+
+	if (!extent_peek(entries, header, sizeof(header)))
+		return false;
+
+	uint64_t header_size = little_endian(header + 4, 4);
+	uint64_t payload_size = little_endian(header + 8, 8);
+	entry->kind = little_endian(header, 2);
+	entry->sm = little_endian(header + 28, 4);
+	entry->flags = little_endian(header + 40, 8);
+	entry->uncompressed_size = little_endian(header + 56, 8);
+	return header_size >= sizeof(header) &&
+	       extent_skip(entries, header_size) &&
+	       extent_split(entries, payload_size, &entry->payload);
+}
+
+/*
+ * nvcc's link step adds a cubin for its default GPU that has no kernels, which
+ * are sections named ".text.KERNEL". It must not pass for support of that GPU.
+ */
+static bool has_kernels(const struct entry *cubin)
+{
+	static const char kernel[] = ".text.";
+	char bytes[MAX_EMPTY_CUBIN_BYTES];
+	uint64_t size = cubin->payload.size;
+
+	if (cubin->flags & (FLAG_LZ4 | FLAG_ZSTD))
+		return cubin->uncompressed_size >= MIN_KERNEL_CUBIN_BYTES;
+	if (size > sizeof(bytes) || !extent_peek(&cubin->payload, bytes, size))
+		return true;
+	return memmem(bytes, size, kernel, strlen(kernel)) != NULL;
+}
+
+static bool add_entry(const struct entry *entry, struct archs *archs)
+{
+	struct cuda_arch arch = {
+		.cubin = entry->kind == KIND_CUBIN,
+		.ptx = entry->kind == KIND_PTX,
+	};
+
+	if (!(arch.cubin || arch.ptx) || !sm_from_number(entry->sm, &arch.sm))
+		return false;
+	if (entry->flags & FLAG_ARCH_SPECIFIC)
+		arch.suffix = 'a';
+	else if (entry->flags & FLAG_FAMILY_SPECIFIC)
+		arch.suffix = 'f';
+	if (arch.ptx || has_kernels(entry))
+		archs_add_cuda(archs, arch);
+	return true;
+}
+
+static bool add_container(struct extent *section, struct archs *archs)
+{
+	uint8_t header[CONTAINER_HEADER_BYTES];
+	struct extent entries;
+	struct entry entry;
+
+	if (!extent_read(section, header, sizeof(header)) ||
+	    little_endian(header, 4) != CONTAINER_MAGIC ||
+	    little_endian(header + 4, 2) != CONTAINER_VERSION ||
+	    little_endian(header + 6, 2) != sizeof(header) ||
+	    !extent_split(section, little_endian(header + 8, 8), &entries))
+		return false;
+	while (entries.size > 0)
+		if (!read_entry(&entries, &entry) || !add_entry(&entry, archs))
+			return false;
+	return true;
+}
+
+bool fatbin_add_archs(struct extent section, struct archs *archs)
+{
+	while (extent_skip_padding(&section)) {
+		if (section.size == 0)
+			return true;
+		if (!add_container(&section, archs))
+			break;
+	}
+	return false;
+}

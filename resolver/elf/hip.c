@@ -1,0 +1,75 @@
+/*
+ * Clang's offload bundles. The section holds one for each source file: a table
+ * of entries, and then the code that they point at. A compressed bundle has
+ * another magic ("CCOB") and hides its table, so it is not understood.
+ */
+#include "resolver/elf/gpu_code.h"
+
+#include "base/str.h"
+
+#define BUNDLE_MAGIC "__CLANG_OFFLOAD_BUNDLE__"
+#define BUNDLE_MAGIC_BYTES (sizeof(BUNDLE_MAGIC) - 1)
+#define MAX_ID_BYTES 255
+
+/* An id is "host-…" or such as "hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-". */
+static bool add_id(const char *id, struct archs *archs)
+{
+	const char *gpu = strstr(id, "-gfx");
+
+	if (gpu)
+		archs_add_gfx(archs, gpu + 1);
+	/* What remains is portable code such as SPIR-V, for any GPU. */
+	return gpu || str_after(id, "host-");
+}
+
+/* Raises *code_end to where this entry's code ends in the bundle. */
+static bool add_entry(struct extent *table, uint64_t *code_end,
+		      struct archs *archs)
+{
+	char id[MAX_ID_BYTES + 1] = "";
+	uint8_t header[24];
+	uint64_t end;
+
+	if (!extent_read(table, header, sizeof(header)))
+		return false;
+
+	uint64_t id_length = little_endian(header + 16, 8);
+	if (id_length > MAX_ID_BYTES || !extent_read(table, id, id_length) ||
+	    __builtin_add_overflow(little_endian(header, 8),
+				   little_endian(header + 8, 8), &end))
+		return false;
+	if (end > *code_end)
+		*code_end = end;
+	return add_id(id, archs);
+}
+
+static bool add_bundle(struct extent *section, struct archs *archs)
+{
+	uint8_t header[BUNDLE_MAGIC_BYTES + 8];
+	struct extent table = *section;
+	uint64_t code_end = 0;
+
+	if (!extent_read(&table, header, sizeof(header)) ||
+	    memcmp(header, BUNDLE_MAGIC, BUNDLE_MAGIC_BYTES) != 0)
+		return false;
+
+	uint64_t count = little_endian(header + BUNDLE_MAGIC_BYTES, 8);
+	for (uint64_t i = 0; i < count; i++)
+		if (!add_entry(&table, &code_end, archs))
+			return false;
+
+	uint64_t table_end = table.offset - section->offset;
+	return extent_skip(section,
+			   code_end > table_end ? code_end : table_end);
+}
+
+bool hip_add_archs(struct extent section, struct archs *archs)
+{
+	while (extent_skip_padding(&section)) {
+		if (section.size == 0)
+			return true;
+		if (!add_bundle(&section, archs))
+			break;
+	}
+	return false;
+}

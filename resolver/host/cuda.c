@@ -1,0 +1,146 @@
+#include "resolver/host/cuda.h"
+
+#include <dlfcn.h>
+
+#include "base/str.h"
+
+#define CUDA_ERROR_STUB_LIBRARY 34
+#define CUDA_ERROR_NO_DEVICE 100
+#define ATTRIBUTE_CAPABILITY_MAJOR 75
+#define ATTRIBUTE_CAPABILITY_MINOR 76
+
+struct driver {
+	int (*get_version)(int *version);
+	int (*init)(unsigned int flags);
+	int (*count_devices)(int *count);
+	int (*get_device)(int *device, int ordinal);
+	int (*get_attribute)(int *value, int attribute, int device);
+};
+
+static const struct {
+	int number;
+	const char *meaning;
+	const char *advice;
+} failures[] = {
+	{ 2, "out of memory", "free some memory and try again" },
+	{ 3, "initialization failed", "check that nvidia-smi works" },
+	{ 46, "the devices are busy or unavailable", "try again later" },
+	{ 101, "invalid device", "check CUDA_VISIBLE_DEVICES" },
+	{ 304, "a system call failed", "check access to /dev/nvidia*" },
+	{ 802, "the system is not ready",
+	  "wait for nvidia-fabricmanager to start" },
+	{ 803, "libcuda does not match the kernel's driver",
+	  "reload the nvidia module or reboot" },
+	{ 804, "this GPU does not support forward compatibility",
+	  "take cuda-compat off the library path" },
+};
+
+static int say_failure(int number, struct error *err)
+{
+	const char *meaning = "unknown error";
+	const char *advice = "check nvidia-smi and that nvidia-uvm is loaded";
+
+	for (size_t i = 0; i < ARRAY_LEN(failures); i++) {
+		if (failures[i].number == number) {
+			meaning = failures[i].meaning;
+			advice = failures[i].advice;
+		}
+	}
+	return error_set(err, ENODEV,
+			 "the CUDA driver fails with error %d (%s); %s", number,
+			 meaning, advice);
+}
+
+/* dlopen sets no errno, and says the same of a missing dependency. */
+static bool says_absent(const char *message, const char *path)
+{
+	return str_skip(&message, path) && str_skip(&message, ": ") &&
+	       str_ends_with(message, strerror(ENOENT));
+}
+
+/* Succeeds with a NULL *library if none is installed. */
+static int load_library(void **library, struct error *err)
+{
+	static const char *const paths[] = { "libcuda.so.1",
+					     "/usr/lib/wsl/lib/libcuda.so.1" };
+
+	for (size_t i = 0; i < ARRAY_LEN(paths); i++) {
+		*library = dlopen(paths[i], RTLD_LAZY);
+		if (*library)
+			return 0;
+
+		const char *message = dlerror();
+		if (!says_absent(message, paths[i]))
+			return error_set(err, ENODEV,
+					 "the CUDA driver cannot be loaded "
+					 "(%s); reinstall or remove it",
+					 message);
+	}
+	return 0;
+}
+
+static bool find_functions(void *library, struct driver *driver)
+{
+	driver->get_version = dlsym(library, "cuDriverGetVersion");
+	driver->init = dlsym(library, "cuInit");
+	driver->count_devices = dlsym(library, "cuDeviceGetCount");
+	driver->get_device = dlsym(library, "cuDeviceGet");
+	driver->get_attribute = dlsym(library, "cuDeviceGetAttribute");
+	return driver->get_version && driver->init && driver->count_devices &&
+	       driver->get_device && driver->get_attribute;
+}
+
+/* These two return a CUDA error number. */
+static int add_device(const struct driver *driver, int ordinal,
+		      struct target *host)
+{
+	int device, major, minor;
+	int result = driver->get_device(&device, ordinal);
+
+	if (result == 0)
+		result = driver->get_attribute(
+			&major, ATTRIBUTE_CAPABILITY_MAJOR, device);
+	if (result == 0)
+		result = driver->get_attribute(
+			&minor, ATTRIBUTE_CAPABILITY_MINOR, device);
+	if (result == 0)
+		target_add_sm(host, (struct version){ major, minor });
+	return result;
+}
+
+static int add_devices(const struct driver *driver, struct target *host)
+{
+	int version, count = 0;
+	int result = driver->get_version(&version);
+
+	if (result == 0)
+		result = driver->init(0);
+	if (result == 0)
+		result = driver->count_devices(&count);
+	for (int i = 0; result == 0 && i < count; i++)
+		result = add_device(driver, i, host);
+	if (host->sm_count > 0)
+		host->driver =
+			(struct version){ version / 1000, version % 1000 / 10 };
+	return result;
+}
+
+int cuda_find_gpus(struct target *host, struct error *err)
+{
+	struct driver driver;
+	void *library;
+
+	int result = load_library(&library, err);
+	if (result < 0 || !library)
+		return result;
+	if (!find_functions(library, &driver))
+		return error_set(err, ENODEV,
+				 "libcuda.so.1 lacks the functions of a CUDA "
+				 "driver; reinstall or remove it");
+
+	int number = add_devices(&driver, host);
+	if (number == 0 || number == CUDA_ERROR_STUB_LIBRARY ||
+	    number == CUDA_ERROR_NO_DEVICE)
+		return 0;
+	return say_failure(number, err);
+}

@@ -1,0 +1,14 @@
+/* The files whose code a process has mapped. */
+#pragma once
+
+#include <sys/types.h>
+
+/* The kernel's mark after a file that has been removed or replaced. */
+#define MAPS_DELETED " (deleted)"
+
+/*
+ * Calls visit with the path of each, perhaps more than once. Returns 0 or a
+ * negative errno, which is also in errno.
+ */
+int maps_visit(pid_t tid, void (*visit)(const char *path, void *arg),
+	       void *arg);

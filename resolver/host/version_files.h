@@ -1,0 +1,25 @@
+/*
+ * The files in which frameworks state their versions. Each parser fills in its
+ * keys of `found`, and returns false if the text does not give them.
+ */
+#pragma once
+
+#include "resolver/target.h"
+
+typedef bool version_parser(const char *text, struct target *found);
+
+/* torch/version.py: torch, backend and runtime. */
+version_parser parse_torch_version_py;
+
+/* libtorch's build-version: torch, and the backend and runtime if named. */
+version_parser parse_torch_build_version;
+
+/* torch's version.h: torch alone. */
+version_parser parse_torch_header;
+
+/* tvm_ffi/_version.py and tvm/ffi/c_api.h: tvm-ffi. */
+version_parser parse_tvm_ffi_version_py;
+version_parser parse_tvm_ffi_header;
+
+/* ascend_toolkit_install.info: CANN as the backend, and its runtime. */
+version_parser parse_cann_install_info;
