@@ -44,6 +44,8 @@ class Connection:
         entry.status, entry.file = reply.status, reply.file
         reason = http.client.responses.get(reply.status, "Unknown")
         headers = {"Content-Length": str(len(reply.body)), **reply.headers}
+        if not self._open:
+            headers["Connection"] = "close"
         lines = [f"HTTP/1.1 {reply.status} {reason}"]
         lines += [f"{name}: {value}" for name, value in headers.items()]
         self._socket.sendall("\r\n".join([*lines, "", ""]).encode())

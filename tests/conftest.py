@@ -1,0 +1,102 @@
+"""Fixtures for the black-box tests. The classes behind them are in harness/."""
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from harness import REPOSITORY
+from harness.compiler import Compiler
+from harness.cuda import Cuda
+from harness.loader import Loader
+from harness.product import Kernelsfs
+from harness.publisher import CPU, Kernel, Publisher
+from harness.upstream import Upstream
+from hub import Hub, Store
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--all", action="store_true", help="also run the large tests")
+
+
+def pytest_collection_modifyitems(
+    config: pytest.Config, items: list[pytest.Item]
+) -> None:
+    if config.getoption("--all"):
+        return
+    large = [item for item in items if item.get_closest_marker("large")]
+    config.hook.pytest_deselected(items=large)
+    items[:] = [item for item in items if item not in large]
+
+
+@pytest.fixture(scope="session")
+def compiler(tmp_path_factory: pytest.TempPathFactory) -> Compiler:
+    return Compiler(tmp_path_factory.mktemp("compiled"))
+
+
+@pytest.fixture(scope="session")
+def loader(compiler: Compiler) -> Loader:
+    return Loader(compiler)
+
+
+@pytest.fixture(scope="session")
+def shared_data() -> Path:
+    """Real files from other projects, which this repository does not carry."""
+    folder = REPOSITORY.parent / "shared/data"
+    if not folder.is_dir():
+        pytest.skip("needs ../shared/data")
+    return folder
+
+
+@pytest.fixture
+def hub(tmp_path: Path) -> Iterator[Hub]:
+    with Hub(Store(tmp_path / "hub")) as running:
+        yield running
+
+
+@pytest.fixture
+def publisher(hub: Hub, compiler: Compiler) -> Publisher:
+    return Publisher(hub.store, compiler)
+
+
+@pytest.fixture
+def relu(publisher: Publisher) -> Kernel:
+    """acme/relu@v1, from a trusted publisher, with one tvm-ffi CPU build."""
+    return publisher.publish(CPU)
+
+
+@pytest.fixture
+def cuda(compiler: Compiler, tmp_path: Path) -> Cuda:
+    return Cuda(compiler, tmp_path / "cuda")
+
+
+@pytest.fixture
+def kernelsfs(hub: Hub, cuda: Cuda, tmp_path: Path) -> Iterator[Kernelsfs]:
+    """Talks to `hub`, and finds the stand-in driver in place of the host's."""
+    product = Kernelsfs(tmp_path / "kernelsfs", hub.url)
+    product.env["LD_LIBRARY_PATH"] = str(cuda.folder)
+    yield product
+    product.close()
+
+
+@pytest.fixture
+def upstream(hub: Hub, tmp_path: Path) -> Upstream:
+    return Upstream(tmp_path / "upstream", hub.url)
+
+
+@pytest.fixture
+def background() -> Iterator[ThreadPoolExecutor]:
+    """Threads for calls that are meant to wait. The mount's end frees them."""
+    pool = ThreadPoolExecutor(max_workers=64)
+    yield pool
+    pool.shutdown(wait=False, cancel_futures=True)
+
+
+@pytest.fixture
+def release(kernelsfs: Kernelsfs) -> Iterator[threading.Event]:
+    """For `faults.stall`. Set at the latest just before `kernelsfs` unmounts."""
+    event = threading.Event()
+    yield event
+    event.set()

@@ -1,0 +1,94 @@
+"""Runs the kernelsfs binary, always with an explicit endpoint and cache."""
+
+import contextlib
+import json
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from . import BINARY, needs
+from .files import ELF_MAGIC, files_holding
+from .mount import Mount
+from .process import Argument, Result, clean_environment, run
+
+
+class Kernelsfs:
+    """One test's kernelsfs. Change `env`, `cache` or `endpoint` before use."""
+
+    def __init__(self, folder: Path, endpoint: str) -> None:
+        if not BINARY.is_file():
+            pytest.fail(f"{BINARY} is missing: build it, or set KERNELSFS_BIN")
+        self.binary = BINARY
+        self.endpoint = endpoint
+        self.folder = folder
+        self.cache = folder / "cache"
+        self.home = folder / "home"
+        self.home.mkdir(parents=True)
+        reports = f"log_path={folder / 'sanitizer'}"
+        self.env = clean_environment(self.home) | {
+            # A command that is given no endpoint must still stay on loopback.
+            "HF_ENDPOINT": endpoint,
+            "ASAN_OPTIONS": reports,
+            "TSAN_OPTIONS": reports,
+            "UBSAN_OPTIONS": f"{reports}:print_stacktrace=1",
+        }
+        self._mounts: list[Mount] = []
+
+    def run(self, *arguments: Argument) -> Result:
+        """Runs the binary with exactly these arguments."""
+        return run(self.binary, *arguments, env=self.env)
+
+    def command_line(self, name: str, *arguments: Argument) -> list[Argument]:
+        place: list[Argument] = ["--endpoint", self.endpoint, "--cache", self.cache]
+        return [self.binary, name, *place, *arguments]
+
+    def command(self, name: str, *arguments: Argument) -> Result:
+        """Runs a command such as `fetch` against this endpoint and cache."""
+        return run(*self.command_line(name, *arguments), env=self.env)
+
+    def why(self, *arguments: Argument) -> dict[str, Any]:
+        """The JSON report, whose exit status must agree with its verdict."""
+        result = self.command("why", "--json", *arguments)
+        assert result.stdout, result.stderr
+        report: dict[str, Any] = json.loads(result.stdout)
+        assert result.returncode == (0 if report["variant"] else 1), result.stderr
+        return report
+
+    def mount(
+        self, *settings: str, source: str | None = None, foreground: bool = True
+    ) -> Mount:
+        """Mounts, and returns once that answers. `close` unmounts."""
+        needs.fuse()
+        root = self.folder / f"mount{len(self._mounts)}"
+        root.mkdir()
+        log = root.with_suffix(".log")
+        options = [f"cache={self.cache}", f"log={log}", *settings]
+        if foreground:
+            options.append("foreground")
+        mount = Mount(root, log)
+        self._mounts.append(mount)
+        arguments = ["mount", source or self.endpoint, str(root)]
+        try:
+            mount.start(
+                [self.binary, *arguments, "-o", ",".join(options)], self.env, foreground
+            )
+        except BaseException:
+            mount.kill()
+            raise
+        return mount
+
+    def cached_libraries(self) -> list[Path]:
+        """The cache's files that hold a library, or the start of one."""
+        return files_holding(self.cache, ELF_MAGIC)
+
+    def close(self) -> None:
+        """Unmounts, and fails on an unclean exit or a sanitizer's report."""
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._check_sanitizers)
+            for mount in self._mounts:
+                stack.callback(mount.unmount)
+
+    def _check_sanitizers(self) -> None:
+        reports = [path.read_text() for path in self.folder.glob("sanitizer.*")]
+        assert not reports, "\n".join(reports)
