@@ -28,6 +28,10 @@ def mount_entries(path: Path, pid: int | str = "self") -> list[list[str]]:
     return [fields for line in lines if (fields := line.split())[1] == str(path)]
 
 
+class MountError(Exception):
+    """No mount was made. The message is what kernelsfs printed."""
+
+
 class Mount:
     """`mount / "acme/relu@v1"` is a path under it."""
 
@@ -60,7 +64,8 @@ class Mount:
             )
         else:
             self.process.wait(EXIT_SECONDS)
-        assert self.is_mounted(), f"no mount was made:\n{self.log()}"
+        if not self.is_mounted():
+            raise MountError(self._output.read_text(errors="replace"))
         if not foreground:
             status = self.status()
             self._daemon_pids = [status["pid"], status["worker_pid"]]

@@ -27,7 +27,7 @@ class Upstream:
         """
         needs.module("torch" if torch else "tvm_ffi")
         lines = ["import torch" if torch else "import sys; sys.modules['torch'] = None"]
-        lines += ["import huggingface_hub, kernels", f"print({expression})"]
+        lines += ["import huggingface_hub, kernels, pathlib", f"print({expression})"]
         result = run(
             *(sys.executable, "-c", "\n".join(lines)),
             env=self.env,

@@ -1,0 +1,148 @@
+"""Starting and ending a mount."""
+
+import errno
+import os
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness.loader import Loader
+from harness.mount import MountError, mount_entries
+from harness.process import is_running, wait_until
+from harness.product import Kernelsfs
+from harness.publisher import CPU, MACHINE, Kernel
+from hub import Hub, faults
+
+MOUNT_FAILURE = 32
+
+
+@pytest.mark.parametrize("foreground", [True, False], ids=["foreground", "daemon"])
+def test_a_c_program_loads_a_kernel_by_path(
+    kernelsfs: Kernelsfs, relu: Kernel, loader: Loader, foreground: bool
+) -> None:
+    mount = kernelsfs.mount(foreground=foreground)
+    assert loader.label(mount / "acme/relu@v1/kernel.so") == CPU
+
+
+def test_a_daemon_lets_go_of_its_caller(kernelsfs: Kernelsfs) -> None:
+    mount = kernelsfs.mount(foreground=False)
+    pid = mount.status()["pid"]
+    assert mount.process.returncode == 0
+    assert os.getsid(pid) != mount.process.pid
+    assert {os.readlink(f"/proc/{pid}/fd/{fd}") for fd in (0, 1)} == {"/dev/null"}
+
+
+def test_the_mount_is_read_only_nosuid_and_nodev(kernelsfs: Kernelsfs) -> None:
+    mount = kernelsfs.mount("rw")
+    ((source, _, kind, options, *_),) = mount_entries(mount.root)
+    assert (source, kind) == (kernelsfs.endpoint, "fuse.kernelsfs")
+    assert {"ro", "nosuid", "nodev"} <= set(options.split(","))
+    assert "noexec" not in options.split(",")
+
+
+def test_the_source_hub_means_hf_endpoint(kernelsfs: Kernelsfs, relu: Kernel) -> None:
+    kernelsfs.env["HF_ENDPOINT"] = kernelsfs.endpoint + "/"
+    assert kernelsfs.mount(source="hub").commit(relu.ref) == relu.commit
+
+
+def test_status_describes_the_mount(kernelsfs: Kernelsfs, relu: Kernel) -> None:
+    mount = kernelsfs.mount()
+    assert mount.variant(relu.ref) == CPU
+    status = mount.status()
+    assert status["pid"] == mount.process.pid
+    assert status["worker_pid"] != status["pid"]
+    assert is_running(status["worker_pid"])
+    assert status["version"] in kernelsfs.run("--version").stdout
+    assert status["source"] == kernelsfs.endpoint
+    assert status["cache"] == str(kernelsfs.cache)
+    assert {"backend=cpu", f"cpu={MACHINE}"} <= set(status["target"].split(","))
+    assert status["failures"] == []
+
+
+def test_status_shows_a_transfer_under_way(
+    kernelsfs: Kernelsfs,
+    hub: Hub,
+    relu: Kernel,
+    release: threading.Event,
+    background: ThreadPoolExecutor,
+) -> None:
+    hub.inject(r"\.so$", faults.stall(release, after_bytes=1000))
+    mount = kernelsfs.mount()
+    reading = background.submit((mount / relu.ref / "kernel.so").read_bytes)
+    (transfer,) = wait_until(
+        lambda: [t for t in mount.status()["transfers"] if t["received"] == 1000],
+        "the transfer to show",
+    )
+    assert relu.library_path() in transfer["name"]
+    assert transfer["size"] == len(relu.library())
+    release.set()
+    assert reading.result(10) == relu.library()
+    wait_until(lambda: mount.status()["transfers"] == [], "the transfer to go")
+
+
+def test_a_failure_has_one_sentence_and_names_its_caller(
+    kernelsfs: Kernelsfs, relu: Kernel
+) -> None:
+    mount = kernelsfs.mount()
+    sentence = mount.link_refusal("acme/relu@v9", errno.ENOENT)
+    (failure,) = mount.status()["failures"]
+    assert "acme/relu@v9" in failure["path"]
+    assert (failure["pid"], failure["uid"]) == (os.getpid(), os.getuid())
+    assert failure["time"]
+    wait_until(lambda: sentence in mount.log(), "the sentence to be logged")
+    assert kernelsfs.why("acme/relu@v9")["error"] == sentence
+    assert f"kernelsfs: {sentence}" in kernelsfs.command("fetch", "acme/relu@v9").stderr
+
+
+def test_unmounting_ends_both_processes(kernelsfs: Kernelsfs) -> None:
+    mount = kernelsfs.mount()
+    status = mount.status()
+    mount.unmount()
+    assert not is_running(status["pid"])
+    assert not is_running(status["worker_pid"])
+
+
+@pytest.mark.parametrize("foreground", [True, False], ids=["foreground", "daemon"])
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGINT], ids=["TERM", "INT"])
+def test_a_signal_unmounts_cleanly(
+    kernelsfs: Kernelsfs, ending: signal.Signals, foreground: bool
+) -> None:
+    mount = kernelsfs.mount(foreground=foreground)
+    status = mount.status()
+    os.kill(status["pid"], ending)
+    wait_until(lambda: not is_running(status["pid"]), "the supervisor to end")
+    assert not mount.is_mounted()
+    assert not is_running(status["worker_pid"])
+
+
+def test_sigterm_frees_a_caller_that_waits_for_a_download(
+    kernelsfs: Kernelsfs,
+    hub: Hub,
+    relu: Kernel,
+    release: threading.Event,
+    background: ThreadPoolExecutor,
+) -> None:
+    stall = hub.inject(r"\.so$", faults.stall(release, after_bytes=1000))
+    mount = kernelsfs.mount()
+    reading = background.submit((mount / relu.ref / "kernel.so").read_bytes)
+    wait_until(lambda: stall.hits, "the download to start")
+    mount.process.terminate()
+    assert mount.process.wait(10) == 0
+    assert isinstance(reading.exception(10), OSError)
+    assert kernelsfs.cached_libraries() == []
+
+
+def test_a_missing_mount_point_is_named(kernelsfs: Kernelsfs) -> None:
+    point = kernelsfs.folder / "absent"
+    options = f"cache={kernelsfs.cache}"
+    result = kernelsfs.run("mount", kernelsfs.endpoint, point, "-o", options)
+    assert result.returncode in (1, MOUNT_FAILURE)
+    assert str(point) in result.stderr
+
+
+def test_a_cache_under_the_mount_point_is_refused(kernelsfs: Kernelsfs) -> None:
+    kernelsfs.cache = kernelsfs.folder / "mount0/cache"
+    with pytest.raises(MountError, match=r"^kernelsfs: .*cache"):
+        kernelsfs.mount()

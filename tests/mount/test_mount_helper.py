@@ -1,0 +1,159 @@
+"""mount(8), fstab and ordinary users, in a private mount namespace."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from harness import needs
+from harness.loader import Loader
+from harness.mount import mount_entries
+from harness.namespace import NOBODY, Namespace
+from harness.product import Kernelsfs
+from harness.publisher import CPU, Kernel
+
+USAGE, FAILURE = 1, 32
+
+
+@pytest.fixture
+def namespace(kernelsfs: Kernelsfs, tmp_path: Path) -> Iterator[Namespace]:
+    private = Namespace(tmp_path, kernelsfs.env)
+    try:
+        private.install_helper(kernelsfs.binary)
+        yield private
+    finally:
+        private.close()
+
+
+@pytest.fixture
+def public(kernelsfs: Kernelsfs, loader: Loader) -> Iterator[Path]:
+    """A folder of the user nobody, who cannot enter pytest's own.
+
+    It has the two programs, and a mount point.
+    """
+    needs.root()
+    with tempfile.TemporaryDirectory(prefix="kernelsfs-test-") as name:
+        folder = Path(name)
+        shutil.copy(kernelsfs.binary, folder / "kernelsfs")
+        shutil.copy(loader.program, folder / "load")
+        (folder / "mount").mkdir()
+        for path in (folder, *folder.iterdir()):
+            path.chmod(0o755)
+            os.chown(path, NOBODY, NOBODY)
+        yield folder
+        for report in folder.glob("sanitizer.*"):
+            shutil.copy(report, kernelsfs.folder)
+
+
+@pytest.fixture
+def point(tmp_path: Path) -> Path:
+    (tmp_path / "kernels").mkdir()
+    return tmp_path / "kernels"
+
+
+@pytest.fixture
+def options(kernelsfs: Kernelsfs) -> str:
+    # mount(8) drops LD_LIBRARY_PATH, and with it the stand-in driver.
+    return f"backend=cpu,cache={kernelsfs.cache},log={kernelsfs.folder}/log"
+
+
+def label(namespace: Namespace, load: Path, root: Path, user: int | None = None) -> str:
+    library = root / "acme/relu@v1/kernel.so"
+    return namespace.run(load, library, user=user).stdout.split()[0]
+
+
+def test_mount_t_kernelsfs_mounts_and_umount_ends_it(
+    namespace: Namespace, point: Path, options: str, relu: Kernel, loader: Loader
+) -> None:
+    namespace.run("mount", "-t", "kernelsfs", "hub", point, "-o", options)
+    assert label(namespace, loader.program, point) == CPU
+    namespace.run("umount", point)
+    namespace.wait_for_daemons_to_end()
+    assert mount_entries(point, namespace.pid) == []
+
+
+def test_an_fstab_line_mounts_once_however_often_it_is_applied(
+    namespace: Namespace, point: Path, options: str, relu: Kernel, loader: Loader
+) -> None:
+    fstab = point.with_name("fstab")
+    fstab.write_text(f"hub {point} kernelsfs _netdev,nofail,x-note,{options} 0 0\n")
+    for _ in range(2):
+        namespace.run("mount", "--all", "--fstab", fstab)
+    assert len(mount_entries(point, namespace.pid)) == 1
+    assert label(namespace, loader.program, point) == CPU
+    namespace.run("umount", point)
+    namespace.wait_for_daemons_to_end()
+
+
+def test_a_fake_mount_mounts_nothing(
+    namespace: Namespace, point: Path, options: str
+) -> None:
+    namespace.run("mount", "-fnv", "-t", "kernelsfs", "hub", point, "-o", options)
+    assert mount_entries(point, namespace.pid) == []
+
+
+def test_the_helper_exits_as_mount_8_expects(
+    namespace: Namespace, point: Path, options: str
+) -> None:
+    helper = "/sbin/mount.kernelsfs"
+    assert namespace.run(helper, check=False).returncode == USAGE
+
+    bad = f"{options},colour=red"
+    result = namespace.run(helper, "hub", point, "-o", bad, check=False)
+    assert result.returncode == USAGE
+    assert "colour" in result.stderr
+
+    result = namespace.run(helper, "hub", point / "absent", "-o", options, check=False)
+    assert result.returncode == FAILURE
+
+
+@pytest.mark.parametrize(
+    ("setting", "readable"), [("", True), (",noallow_other", False)]
+)
+def test_other_users_can_read_root_s_mount_unless_it_says_no(
+    public: Path,
+    namespace: Namespace,
+    options: str,
+    relu: Kernel,
+    setting: str,
+    readable: bool,
+) -> None:
+    root = public / "mount"
+    namespace.run("mount", "-t", "kernelsfs", "hub", root, "-o", options + setting)
+    library = root / relu.ref / "kernel.so"
+    result = namespace.run(public / "load", library, user=NOBODY, check=False)
+    assert (result.returncode == 0) == readable, result.stderr
+    namespace.run("umount", root)
+    namespace.wait_for_daemons_to_end()
+
+
+def test_an_ordinary_user_mounts_through_fusermount3(
+    public: Path, namespace: Namespace, kernelsfs: Kernelsfs, relu: Kernel
+) -> None:
+    fusermount = needs.program("fusermount3")
+    namespace.open_fuse_to_users()
+    del namespace.env["LD_LIBRARY_PATH"]
+    namespace.env = {
+        name: value.replace(str(kernelsfs.folder), str(public))
+        for name, value in namespace.env.items()
+    }
+    namespace.env["XDG_CACHE_HOME"] = str(public / "xdg")
+    root = public / "mount"
+    options = f"backend=cpu,log={public}/log"
+
+    namespace.run(
+        public / "kernelsfs", "mount", "hub", root, "-o", options, user=NOBODY
+    )
+    assert label(namespace, public / "load", root, user=NOBODY) == CPU
+    status = json.loads(namespace.run("cat", root / ".status", user=NOBODY).stdout)
+    assert status["cache"] == str(public / "xdg/kernelsfs")
+    ((_, _, _, flags, *_),) = mount_entries(root, namespace.pid)
+    assert f"user_id={NOBODY}" in flags.split(",")
+    assert "allow_other" not in flags.split(",")
+
+    namespace.run(fusermount, "-u", root, user=NOBODY)
+    namespace.wait_for_daemons_to_end()

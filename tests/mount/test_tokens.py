@@ -1,0 +1,146 @@
+"""Where a token comes from, where it goes, and what it unlocks."""
+
+import errno
+from pathlib import Path
+
+import pytest
+
+from harness import needs
+from harness.files import files_holding, read_tree
+from harness.product import Kernelsfs
+from harness.publisher import CPU, Kernel
+from hub import Hub, Store, faults
+
+TOKEN = "hf_reader0123456789"
+OTHER_TOKEN = "hf_outsider0123456789"
+
+
+@pytest.fixture
+def private(hub: Hub, relu: Kernel) -> Kernel:
+    hub.store.restrict(relu.id, "private", [TOKEN])
+    hub.store.add_token(OTHER_TOKEN)
+    return relu
+
+
+def write_token(path: Path, token: str = TOKEN) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"{token}\n")
+    path.chmod(0o600)
+    return path
+
+
+def token_file(kernelsfs: Kernelsfs, token: str = TOKEN) -> str:
+    return f"token_file={write_token(kernelsfs.home / str(len(token)), token)}"
+
+
+def tokens_seen(hub: Hub) -> set[str | None]:
+    return {e.headers.get("authorization") for e in hub.log.requests(origin="hub")}
+
+
+def test_a_private_repository_does_not_exist_without_a_token(
+    kernelsfs: Kernelsfs, private: Kernel
+) -> None:
+    assert "private" in kernelsfs.mount().link_refusal(private.ref, errno.ENOENT)
+
+
+def test_the_token_goes_to_the_hub_and_nowhere_else(
+    kernelsfs: Kernelsfs, hub: Hub, private: Kernel
+) -> None:
+    mount = kernelsfs.mount(token_file(kernelsfs))
+    assert read_tree(mount / private.ref) == private.variant_files()
+    assert tokens_seen(hub) == {f"Bearer {TOKEN}"}
+    (download,) = hub.log.requests(origin="cdn")
+    assert "authorization" not in download.headers
+    assert TOKEN not in mount.log() + str(mount.status())
+    assert files_holding(kernelsfs.cache, TOKEN.encode()) == []
+
+
+def test_the_token_does_not_follow_a_next_page_to_another_origin(
+    kernelsfs: Kernelsfs, hub: Hub, private: Kernel, tmp_path: Path
+) -> None:
+    with Hub(Store(tmp_path / "other-hub")) as other:
+        link = f'<{other.url}/api/kernels/acme/relu/tree/v1?cursor=1>; rel="next"'
+        rule = hub.inject("/tree/", faults.set_headers({"Link": link}))
+        kernelsfs.env["HF_TOKEN"] = TOKEN
+        assert kernelsfs.why(private.ref, "--timeout=2")["variant"] is None
+        assert rule.hits
+        assert tokens_seen(other) <= {None}
+
+
+@pytest.mark.parametrize("variable", ["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"])
+def test_an_unshared_mount_takes_the_token_from_the_environment(
+    kernelsfs: Kernelsfs, private: Kernel, variable: str
+) -> None:
+    kernelsfs.env[variable] = TOKEN
+    assert kernelsfs.mount("noallow_other").variant(private.ref) == CPU
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "file"),
+    [
+        ("HOME", ".", ".cache/huggingface/token"),
+        ("XDG_CACHE_HOME", "xdg", "xdg/huggingface/token"),
+        ("HF_HOME", "hf", "hf/token"),
+        ("HF_TOKEN_PATH", "secret", "secret"),
+    ],
+)
+def test_a_command_finds_the_token_where_hugging_face_keeps_it(
+    kernelsfs: Kernelsfs, private: Kernel, variable: str, value: str, file: str
+) -> None:
+    kernelsfs.env[variable] = str(kernelsfs.home / value)
+    write_token(kernelsfs.home / file)
+    assert kernelsfs.why(private.ref)["variant"] == CPU
+
+
+def test_a_shared_mount_ignores_its_owner_s_own_token(
+    kernelsfs: Kernelsfs, hub: Hub, private: Kernel
+) -> None:
+    needs.root()
+    kernelsfs.env["HF_TOKEN"] = TOKEN
+    write_token(kernelsfs.home / ".cache/huggingface/token")
+    kernelsfs.mount("allow_other").link_refusal(private.ref, errno.ENOENT)
+    assert tokens_seen(hub) == {None}
+
+
+def test_implicit_tokens_can_be_turned_off(
+    kernelsfs: Kernelsfs, hub: Hub, relu: Kernel
+) -> None:
+    kernelsfs.env |= {"HF_TOKEN": TOKEN, "HF_HUB_DISABLE_IMPLICIT_TOKEN": "yes"}
+    assert kernelsfs.why(relu.ref)["variant"] == CPU
+    assert tokens_seen(hub) == {None}
+
+
+def test_a_bad_token_is_named_as_the_cause(kernelsfs: Kernelsfs, relu: Kernel) -> None:
+    mount = kernelsfs.mount(token_file(kernelsfs, "hf_expired"))
+    sentence = mount.link_refusal(relu.ref, errno.EACCES)
+    assert "token" in sentence
+    assert "hf_expired" not in sentence
+
+
+def test_a_missing_token_file_is_an_error(kernelsfs: Kernelsfs, relu: Kernel) -> None:
+    absent = kernelsfs.home / "absent"
+    result = kernelsfs.command("fetch", "--token-file", absent, relu.ref)
+    assert result.returncode != 0
+    assert str(absent) in result.stderr
+
+
+@pytest.mark.parametrize("token", [None, OTHER_TOKEN], ids=["anonymous", "outsider"])
+def test_a_gated_repository_opens_only_for_its_readers(
+    kernelsfs: Kernelsfs, hub: Hub, relu: Kernel, token: str | None
+) -> None:
+    hub.store.restrict(relu.id, "gated", [TOKEN])
+    hub.store.add_token(OTHER_TOKEN)
+    settings = [token_file(kernelsfs, token)] if token else []
+    assert "gated" in kernelsfs.mount(*settings).link_refusal(relu.ref, errno.EACCES)
+    assert kernelsfs.mount(token_file(kernelsfs)).variant(relu.ref) == CPU
+
+
+@pytest.mark.parametrize("token", [None, OTHER_TOKEN], ids=["anonymous", "outsider"])
+def test_a_cached_private_repository_needs_the_token_that_fetched_it(
+    kernelsfs: Kernelsfs, private: Kernel, token: str | None
+) -> None:
+    reader = kernelsfs.mount(token_file(kernelsfs))
+    assert read_tree(reader / private.ref) == private.variant_files()
+    outsider = kernelsfs.mount(*([token_file(kernelsfs, token)] if token else []))
+    outsider.link_refusal(private.ref, errno.ENOENT)
+    assert not (outsider / private.variant_dir() / "kernel.so").exists()
