@@ -46,12 +46,13 @@ static int identify(pid_t tid, const struct clues *clues, const char *who,
 {
 	auto_root struct root root = { .fd = -1 };
 	struct target target = { 0 };
+	struct error cause;
 
 	if (root_open(&root, tid) < 0)
 		return error_errno(err, "%s cannot be inspected", who);
-	if (installation_read(&root, clues, &target, err) < 0)
-		return error_set(err, err->code, "%s cannot be inspected: %s",
-				 who, err->text);
+	if (installation_read(&root, clues, &target, &cause) < 0)
+		return error_set(err, cause.code, "%s cannot be inspected: %s",
+				 who, cause.text);
 	*found = target;
 	return 0;
 }

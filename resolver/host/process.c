@@ -121,7 +121,7 @@ static int parse_status(const char *status, struct process *process)
 static int describe(pid_t tid, struct process *process)
 {
 	auto_buffer struct buffer status = { 0 };
-	struct life life;
+	struct life life = { 0 };
 
 	int result = read_proc_file(tid, "status", &status);
 	if (result == 0)
