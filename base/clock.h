@@ -1,4 +1,4 @@
-/* Time in milliseconds that never jumps, and waiting on it. */
+/* Time in milliseconds, and waiting on it. */
 #pragma once
 
 #include <errno.h>
@@ -7,12 +7,24 @@
 #include <stdint.h>
 #include <time.h>
 
-static inline int64_t clock_ms(void)
+static inline int64_t clock_read_ms(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(clock, &now);
 	return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+/* Never jumps, so it serves for deadlines. */
+static inline int64_t clock_ms(void)
+{
+	return clock_read_ms(CLOCK_MONOTONIC);
+}
+
+/* Since the epoch, for times that go to disk. */
+static inline int64_t clock_wall_ms(void)
+{
+	return clock_read_ms(CLOCK_REALTIME);
 }
 
 /* pthread_cond_wait with a deadline. False once the deadline has passed. */

@@ -107,7 +107,7 @@ static bool park(struct query *query)
 	return query->parked;
 }
 
-void query_start(struct query *query)
+static void resume(struct query *query)
 {
 	int rc;
 
@@ -118,6 +118,12 @@ void query_start(struct query *query)
 			return;
 	} while (rc == -EINPROGRESS);
 	query->done(query, rc);
+}
+
+void query_start(struct query *query)
+{
+	query->began_ms = clock_ms();
+	resume(query);
 }
 
 static bool claim(struct flight *flight)
@@ -165,7 +171,7 @@ static void fly(void *arg)
 	for (struct query *query = land(flight, result), *next; query;
 	     query = next) {
 		next = query->next_woken;
-		query_start(query);
+		resume(query);
 	}
 }
 

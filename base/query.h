@@ -15,6 +15,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "base/error.h"
 #include "base/pool.h"
@@ -34,6 +35,7 @@ struct query {
 	void *context;
 	enum patience patience;
 	struct error err;
+	int64_t began_ms; /* set when it starts */
 
 	/* The rest is private, and zero at the start. */
 	struct wait *waits;

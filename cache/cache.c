@@ -1,0 +1,89 @@
+#include "cache/internal.h"
+
+#define MEMO_BYTES (24UL * 1024 * 1024)
+/* Each thread has one request out, so these also bound the connections. */
+#define LOOKUP_THREADS 16
+#define DOWNLOAD_THREADS 24
+#define PREFETCH_THREADS 48
+#define CHECK_THREADS 4
+
+DEFINE_CLEANUP(struct cache *, cache_close)
+
+int cache_open(const struct cache_config *config, struct cache **out,
+	       struct error *err)
+{
+	AUTO(cache_close) struct cache *cache = calloc(1, sizeof(*cache));
+
+	if (!cache)
+		return error_no_memory(err);
+	pthread_mutex_init(&cache->lock, NULL);
+	cache->refresh_ms = (int64_t)config->refresh_s * 1000;
+	cache->offline = config->offline;
+	cache->short_lived = config->short_lived;
+	cache->memo = memo_new(MEMO_BYTES);
+	cache->lookups = pool_new(LOOKUP_THREADS);
+	cache->downloads = pool_new(DOWNLOAD_THREADS);
+	cache->prefetches = pool_new(PREFETCH_THREADS);
+	cache->checks = pool_new(CHECK_THREADS);
+	if (!cache->memo || !cache->lookups || !cache->downloads ||
+	    !cache->prefetches || !cache->checks)
+		return error_no_memory(err);
+
+	int rc = store_open(config->path, config->endpoint, config->token,
+			    &cache->store, err);
+	if (rc == 0)
+		rc = hub_new(config->endpoint, config->token, config->timeout_s,
+			     &cache->hub, err);
+	if (rc == 0)
+		*out = take_ptr(&cache);
+	return rc;
+}
+
+void cache_cancel(struct cache *cache)
+{
+	if (cache->hub)
+		hub_cancel(cache->hub);
+}
+
+void cache_close(struct cache *cache)
+{
+	if (!cache)
+		return;
+	cache_cancel(cache);
+	pool_drain_all();
+	pool_free(cache->lookups);
+	pool_free(cache->downloads);
+	pool_free(cache->prefetches);
+	pool_free(cache->checks);
+	memo_free(cache->memo);
+	hub_free(cache->hub);
+	store_close(cache->store);
+	free(cache);
+}
+
+int cache_may_fetch(const struct cache *cache, enum patience patience,
+		    const char *subject, struct error *err)
+{
+	if (cache->offline)
+		return error_set(err, EHOSTUNREACH,
+				 "%s: not cached, and kernelsfs is offline",
+				 subject);
+	if (patience == PATIENCE_NONE ||
+	    (patience == PATIENCE_BRIEF && hub_is_ailing(cache->hub)))
+		return error_set(err, EHOSTUNREACH,
+				 "%s: not cached, and the Hub is not answering",
+				 subject);
+	return 0;
+}
+
+void cache_note_served(struct cache *cache, const char *org, const char *entry,
+		       bool is_private)
+{
+	store_note_served(cache->store, org, entry, is_private);
+}
+
+int cache_list_served(struct cache *cache, const char *org,
+		      struct strings *names, struct error *err)
+{
+	return store_list(cache->store, org, names, err);
+}

@@ -1,0 +1,256 @@
+#include "cache/content.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+
+#include "base/file.h"
+#include "base/str.h"
+#include "base/table.h"
+#include "cache/internal.h"
+#include "cache/store/blob.h"
+
+#define KEY_SIZE (2 * DIGEST_HEX_SIZE + 48)
+
+/* All that a download needs, since it may outlive whoever asked. */
+struct order {
+	struct cache *cache;
+	struct blob blob;
+	struct hub_repo repo;
+	char commit[COMMIT_SIZE];
+	char path[REPO_PATH_SIZE];
+	char subject[CONTENT_SUBJECT_SIZE];
+	bool brief;
+};
+
+struct transfer {
+	const struct order *order;
+	struct draft *draft;
+	_Atomic uint64_t received;
+	struct transfer *prev, *next;
+};
+
+static struct blob blob_of(const struct content *content)
+{
+	struct blob blob = { content->entry->size, content->entry->id, { 0 } };
+
+	if (content->digest && !digest_equal(content->digest, &blob.id))
+		blob.also = *content->digest;
+	return blob;
+}
+
+void content_subject(const struct content *content,
+		     char subject[CONTENT_SUBJECT_SIZE])
+{
+	const struct tree *tree = content->tree;
+
+	str_format(subject, CONTENT_SUBJECT_SIZE, "%s@%.12s/%s%s%s",
+		   tree->remote.hub.id, tree->commit, tree->dir,
+		   tree->dir[0] ? "/" : "", content->entry->path);
+}
+
+static struct work work_for(const struct order *order, const char *verb,
+			    struct pool *pool,
+			    int (*run)(void *arg, struct error *err),
+			    char key[KEY_SIZE])
+{
+	char id[DIGEST_HEX_SIZE], also[DIGEST_HEX_SIZE];
+
+	digest_to_hex(&order->blob.id, id);
+	digest_to_hex(&order->blob.also, also);
+	str_format(key, KEY_SIZE, "%s %s %s %" PRIu64, verb, id, also,
+		   order->blob.size);
+	return (struct work){ key, pool, run, order, sizeof(*order), NULL };
+}
+
+static int seal(void *arg, struct error *err)
+{
+	const struct order *order = arg;
+
+	(void)err;
+	blob_seal(order->cache->store, &order->blob);
+	return 0;
+}
+
+/* The flush is slow, and nobody should wait for it. */
+static void seal_later(const struct order *order)
+{
+	char key[KEY_SIZE];
+	struct work work =
+		work_for(order, "seal", order->cache->checks, seal, key);
+
+	if (order->blob.size > BLOB_SMALL_BYTES)
+		work_start(&work);
+}
+
+/* Succeeds whether the cached file was kept or dropped. */
+static int check(void *arg, struct error *err)
+{
+	const struct order *order = arg;
+	auto_close int fd = blob_open(order->cache->store, &order->blob, true,
+				      order->subject, err);
+
+	if (fd >= 0)
+		seal_later(order);
+	return fd >= 0 || fd == -ENODATA ? 0 : fd;
+}
+
+static int receive(void *arg, uint64_t offset, const char *data, size_t length,
+		   struct error *err)
+{
+	struct transfer *transfer = arg;
+
+	transfer->received = offset + length;
+	return draft_add(transfer->draft, data, length, err);
+}
+
+static int transfer_into(const struct order *order, struct draft *draft,
+			 struct error *err)
+{
+	struct cache *cache = order->cache;
+	struct transfer transfer = { .order = order, .draft = draft };
+	struct hub_ask ask = { order->subject, order->brief };
+
+	pthread_mutex_lock(&cache->lock);
+	DL_APPEND(cache->transfers, &transfer);
+	pthread_mutex_unlock(&cache->lock);
+
+	int rc = hub_download(cache->hub, &ask, &order->repo, order->commit,
+			      order->path, receive, &transfer, err);
+
+	LOCK_SCOPE(&cache->lock);
+	DL_DELETE(cache->transfers, &transfer);
+	return rc;
+}
+
+static int download(void *arg, struct error *err)
+{
+	const struct order *order = arg;
+	struct store *store = order->cache->store;
+	AUTO(draft_free) struct draft *draft = NULL;
+
+	/* Another thread or process may have got there first. */
+	auto_close int fd =
+		blob_open(store, &order->blob, true, order->subject, err);
+	if (fd != -ENODATA)
+		return fd < 0 ? fd : 0;
+
+	int rc = draft_new(store, &order->blob, order->subject, &draft, err);
+	if (rc == 0 && order->blob.size > 0)
+		rc = transfer_into(order, draft, err);
+	if (rc == 0)
+		rc = draft_publish(draft, err);
+	if (rc == 0)
+		seal_later(order);
+	return rc;
+}
+
+static int await_download(struct query *query, const struct order *order,
+			  enum urgency urgency, struct error *err)
+{
+	struct cache *cache = order->cache;
+	char key[KEY_SIZE];
+	struct work work =
+		work_for(order, order->brief ? "try" : "download",
+			 urgency == URGENCY_WANTED ? cache->downloads :
+						     cache->prefetches,
+			 download, key);
+
+	if (order->blob.size > TREE_MAX_FILE_BYTES)
+		return error_set(err, EFBIG,
+				 "%s is over the limit of %llu GiB for a file",
+				 order->subject, TREE_MAX_FILE_BYTES >> 30);
+
+	int rc = cache_may_fetch(cache, query->patience, order->subject, err);
+	return rc < 0 ? rc : query_await(query, &work, NULL, err);
+}
+
+static int open_cached(struct query *query, const struct order *order,
+		       struct error *err)
+{
+	struct cache *cache = order->cache;
+	int fd = blob_open(cache->store, &order->blob, false, order->subject,
+			   err);
+	char key[KEY_SIZE];
+
+	if (fd != -EAGAIN)
+		return fd;
+
+	struct work work = work_for(order, "check", cache->checks, check, key);
+	int rc = query_await(query, &work, NULL, err);
+	/* It blocks only if the file has changed yet again. */
+	return rc < 0 ? rc :
+			blob_open(cache->store, &order->blob, true,
+				  order->subject, err);
+}
+
+int content_open(struct cache *cache, struct query *query,
+		 const struct content *content, enum urgency urgency,
+		 struct error *err)
+{
+	const struct tree *tree = content->tree;
+	struct order order = { .cache = cache,
+			       .blob = blob_of(content),
+			       .repo = tree->remote.hub,
+			       .brief = query->patience == PATIENCE_BRIEF };
+
+	content_subject(content, order.subject);
+	int fd = open_cached(query, &order, err);
+	if (fd != -ENODATA)
+		return fd;
+
+	STR_COPY(order.commit, tree->commit);
+	STR_FORMAT(order.path, "%s%s%s", tree->dir, tree->dir[0] ? "/" : "",
+		   content->entry->path);
+	int rc = await_download(query, &order, urgency, err);
+	if (rc < 0)
+		return rc;
+	fd = open_cached(query, &order, err);
+	if (fd == -ENODATA)
+		return error_set(err, EIO,
+				 "%s left the cache as soon as it had arrived; "
+				 "find what else is changing the cache",
+				 order.subject);
+	return fd;
+}
+
+int content_read(struct cache *cache, struct query *query,
+		 const struct content *content, size_t limit,
+		 struct buffer *out, struct error *err)
+{
+	char subject[CONTENT_SUBJECT_SIZE];
+
+	content_subject(content, subject);
+	if (content->entry->size > limit)
+		return error_set(err, EFBIG,
+				 "%s is over its limit of %zu bytes", subject,
+				 limit);
+
+	auto_close int fd =
+		content_open(cache, query, content, URGENCY_WANTED, err);
+	if (fd < 0)
+		return fd;
+	if (file_read(fd, limit, out) < 0)
+		return error_errno(err, "cannot read %s from the cache",
+				   subject);
+	return 0;
+}
+
+bool content_is_cached(struct cache *cache, const struct content *content)
+{
+	struct blob blob = blob_of(content);
+
+	return blob_is_present(cache->store, &blob);
+}
+
+void content_transfers(struct cache *cache,
+		       void (*visit)(void *arg, const char *subject,
+				     uint64_t size, uint64_t received),
+		       void *arg)
+{
+	const struct transfer *transfer;
+
+	LOCK_SCOPE(&cache->lock);
+	DL_FOREACH(cache->transfers, transfer)
+		visit(arg, transfer->order->subject, transfer->order->blob.size,
+		      transfer->received);
+}

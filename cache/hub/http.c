@@ -1,0 +1,307 @@
+#include "cache/hub/http.h"
+
+#include <curl/curl.h>
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/env.h"
+#include "base/pool.h"
+#include "base/str.h"
+#include "base/table.h"
+#include "cache/hub/headers.h"
+
+#define MAX_IDLE_CONNECTIONS 96L
+#define RECEIVE_BUFFER_BYTES (128L * 1024)
+#define MAX_DISCARDED_BYTES (1024UL * 1024)
+#define BUSY_POLL_MS 100 /* how late a deadline can be noticed */
+#define IDLE_POLL_MS 3600000
+
+struct exchange {
+	CURL *curl;
+	struct http_request *request;
+	struct http_reply *reply;
+	struct error *err;
+	int sink_result;
+	size_t discarded;
+	char detail[CURL_ERROR_SIZE];
+	CURLcode result;
+	bool ended; /* guarded by http->lock */
+	pthread_cond_t has_ended;
+	struct exchange *prev, *next;
+};
+
+struct http {
+	CURLM *multi;
+	struct exchange *running; /* the network thread's own */
+	pthread_t thread;
+
+	pthread_mutex_t lock; /* guards the rest */
+	pthread_cond_t was_cancelled;
+	struct exchange *queued;
+	bool started;
+	bool cancelled;
+};
+
+DEFINE_CLEANUP(CURL *, curl_easy_cleanup)
+
+static void end_exchange(struct http *http, struct exchange *exchange,
+			 CURLcode result)
+{
+	curl_multi_remove_handle(http->multi, exchange->curl);
+	DL_DELETE(http->running, exchange);
+
+	LOCK_SCOPE(&http->lock);
+	exchange->result = result;
+	exchange->ended = true;
+	pthread_cond_signal(&exchange->has_ended);
+}
+
+/* Returns whether the thread should go on. */
+static bool start_queued(struct http *http)
+{
+	struct exchange *exchange, *following;
+
+	pthread_mutex_lock(&http->lock);
+	struct exchange *queued = take_ptr(&http->queued);
+	bool cancelled = http->cancelled;
+	pthread_mutex_unlock(&http->lock);
+
+	DL_FOREACH_SAFE(queued, exchange, following) {
+		DL_APPEND(http->running, exchange);
+		if (curl_multi_add_handle(http->multi, exchange->curl))
+			end_exchange(http, exchange, CURLE_OUT_OF_MEMORY);
+	}
+	return !cancelled;
+}
+
+static void end_finished(struct http *http)
+{
+	struct exchange *exchange, *following;
+	int left;
+
+	for (CURLMsg *done;
+	     (done = curl_multi_info_read(http->multi, &left));) {
+		DL_SEARCH_SCALAR(http->running, exchange, curl,
+				 done->easy_handle);
+		if (exchange)
+			end_exchange(http, exchange, done->data.result);
+	}
+
+	int64_t now_ms = clock_ms();
+	DL_FOREACH_SAFE(http->running, exchange, following)
+		if (now_ms >= exchange->request->deadline_ms)
+			end_exchange(http, exchange, CURLE_OPERATION_TIMEDOUT);
+}
+
+static void *run_network(void *arg)
+{
+	struct http *http = arg;
+	int active;
+
+	while (start_queued(http)) {
+		curl_multi_perform(http->multi, &active);
+		end_finished(http);
+		curl_multi_poll(http->multi, NULL, 0,
+				http->running ? BUSY_POLL_MS : IDLE_POLL_MS,
+				NULL);
+	}
+	while (http->running)
+		end_exchange(http, http->running, CURLE_ABORTED_BY_CALLBACK);
+	return NULL;
+}
+
+int http_new(struct http **out, struct error *err)
+{
+	auto_free struct http *http = calloc(1, sizeof(*http));
+
+	if (!http || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+		return error_no_memory(err);
+	http->multi = curl_multi_init();
+	if (!http->multi)
+		return error_no_memory(err);
+	curl_multi_setopt(http->multi, CURLMOPT_MAXCONNECTS,
+			  MAX_IDLE_CONNECTIONS);
+	pthread_mutex_init(&http->lock, NULL);
+	pthread_cond_init(&http->was_cancelled, NULL);
+	*out = take_ptr(&http);
+	return 0;
+}
+
+void http_cancel(struct http *http)
+{
+	LOCK_SCOPE(&http->lock);
+	http->cancelled = true;
+	pthread_cond_broadcast(&http->was_cancelled);
+	curl_multi_wakeup(http->multi);
+}
+
+void http_free(struct http *http)
+{
+	if (!http)
+		return;
+	http_cancel(http);
+	if (http->started)
+		pthread_join(http->thread, NULL);
+	curl_multi_cleanup(http->multi);
+	curl_global_cleanup();
+	free(http);
+}
+
+bool http_sleep(struct http *http, int64_t until_ms)
+{
+	LOCK_SCOPE(&http->lock);
+	while (!http->cancelled && clock_ms() < until_ms)
+		clock_wait(&http->was_cancelled, &http->lock, until_ms);
+	return !http->cancelled;
+}
+
+static size_t take_header(char *data, size_t one, size_t length, void *arg)
+{
+	struct exchange *exchange = arg;
+	char line[URL_SIZE + 64];
+
+	(void)one;
+	str_copy_n(line, sizeof(line), data, length);
+	headers_read_line(exchange->reply, line, exchange->request->url);
+	return length;
+}
+
+static size_t take_body(char *data, size_t one, size_t length, void *arg)
+{
+	struct exchange *exchange = arg;
+	const struct http_request *request = exchange->request;
+	struct http_reply *reply = exchange->reply;
+
+	(void)one;
+	/* Reading a short error page to its end keeps the connection. */
+	if (reply->status != 200 && reply->status != 206) {
+		exchange->discarded += length;
+		return exchange->discarded > MAX_DISCARDED_BYTES ? 0 : length;
+	}
+	exchange->sink_result = request->sink(request->sink_arg, reply->offset,
+					      data, length, exchange->err);
+	reply->offset += length;
+	return exchange->sink_result < 0 ? 0 : length;
+}
+
+/* libcurl itself reads the proxy variables, except for HTTP_PROXY. */
+static bool apply_environment(CURL *curl, bool secure)
+{
+	static const char *const bundles[] = { "SSL_CERT_FILE",
+					       "CURL_CA_BUNDLE",
+					       "REQUESTS_CA_BUNDLE" };
+	const char *folder = env_get("SSL_CERT_DIR");
+	const char *proxy = env_get("HTTP_PROXY");
+	const char *bundle = NULL;
+
+	for (size_t i = 0; i < ARRAY_LEN(bundles) && !bundle; i++)
+		bundle = env_get(bundles[i]);
+	/* Both are set together, so that they replace the system's list. */
+	if ((bundle || folder) &&
+	    (curl_easy_setopt(curl, CURLOPT_CAINFO, bundle) ||
+	     curl_easy_setopt(curl, CURLOPT_CAPATH, folder) ||
+	     curl_easy_setopt(curl, CURLOPT_PROXY_CAINFO, bundle) ||
+	     curl_easy_setopt(curl, CURLOPT_PROXY_CAPATH, folder)))
+		return false;
+	return secure || !proxy || env_get("http_proxy") ||
+	       !curl_easy_setopt(curl, CURLOPT_PROXY, proxy);
+}
+
+static bool configure(struct exchange *exchange)
+{
+	const struct http_request *request = exchange->request;
+	bool secure = strncasecmp(request->url, "https:", 6) == 0;
+	CURL *curl = exchange->curl;
+	char range[32];
+
+	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, exchange->detail);
+	curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, take_header);
+	curl_easy_setopt(curl, CURLOPT_HEADERDATA, exchange);
+	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_body);
+	curl_easy_setopt(curl, CURLOPT_WRITEDATA, exchange);
+	curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, RECEIVE_BUFFER_BYTES);
+	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS,
+			 (long)request->connect_ms);
+	curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
+	curl_easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+	curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+	/* Only TLS can turn out to be HTTP/2, and so be worth waiting for. */
+	curl_easy_setopt(curl, CURLOPT_PIPEWAIT, (long)secure);
+
+	STR_FORMAT(range, "%" PRIu64 "-", request->offset);
+	return !curl_easy_setopt(curl, CURLOPT_URL, request->url) &&
+	       !curl_easy_setopt(curl, CURLOPT_USERAGENT,
+				 "kernelsfs/" KERNELSFS_VERSION) &&
+	       !curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER,
+				 request->token) &&
+	       !curl_easy_setopt(curl, CURLOPT_RANGE,
+				 request->offset ? range : NULL) &&
+	       !curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING,
+				 request->compressed ? "" : NULL) &&
+	       apply_environment(curl, secure);
+}
+
+static CURLcode perform(struct http *http, struct exchange *exchange)
+{
+	LOCK_SCOPE(&http->lock);
+	if (http->cancelled)
+		return CURLE_ABORTED_BY_CALLBACK;
+	if (!http->started && thread_start(&http->thread, run_network, http))
+		return CURLE_OUT_OF_MEMORY;
+	http->started = true;
+	DL_APPEND(http->queued, exchange);
+	curl_multi_wakeup(http->multi);
+	while (!exchange->ended)
+		pthread_cond_wait(&exchange->has_ended, &http->lock);
+	return exchange->result;
+}
+
+static int explain(const struct exchange *exchange, CURLcode result,
+		   struct error *err)
+{
+	const char *detail = exchange->detail[0] ? exchange->detail :
+						   curl_easy_strerror(result);
+
+	switch (result) {
+	case CURLE_ABORTED_BY_CALLBACK:
+		return error_set(err, ECANCELED, "interrupted");
+	case CURLE_OUT_OF_MEMORY:
+		return error_no_memory(err);
+	case CURLE_OPERATION_TIMEDOUT:
+		return error_set(err, EHOSTUNREACH, "no answer in time");
+	case CURLE_PEER_FAILED_VERIFICATION:
+	case CURLE_SSL_CACERT_BADFILE:
+		exchange->reply->hopeless = true;
+		return error_set(err, EHOSTUNREACH,
+				 "its certificate was not accepted: %s",
+				 detail);
+	default:
+		return error_set(err, EHOSTUNREACH, "%s", detail);
+	}
+}
+
+int http_get(struct http *http, struct http_request *request,
+	     struct http_reply *reply, struct error *err)
+{
+	AUTO(curl_easy_cleanup) CURL *curl = curl_easy_init();
+	struct exchange exchange = { .curl = curl,
+				     .request = request,
+				     .reply = reply,
+				     .err = err,
+				     .has_ended = PTHREAD_COND_INITIALIZER };
+	long sent_bytes = 0;
+
+	memset(reply, 0, sizeof(*reply));
+	if (!curl || !configure(&exchange))
+		return error_no_memory(err);
+
+	CURLcode result = perform(http, &exchange);
+	curl_easy_getinfo(curl, CURLINFO_REQUEST_SIZE, &sent_bytes);
+	reply->connected = sent_bytes > 0;
+	if (exchange.sink_result < 0)
+		return exchange.sink_result;
+	if (result == CURLE_OK || exchange.discarded > MAX_DISCARDED_BYTES)
+		return 0;
+	return explain(&exchange, result, err);
+}

@@ -1,0 +1,36 @@
+/* The Hub's rules for names. What passes is safe as a path and in a URL. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define NAME_PART_SIZE 97 /* an ORG or a NAME, with its NUL */
+#define REPO_ID_SIZE (2 * NAME_PART_SIZE)
+#define COMMIT_SIZE 41
+#define REV_SIZE 256
+#define REPO_PATH_SIZE 1024
+#define REPO_PATH_MAX_DEPTH 32
+
+/* The two kinds are separate repositories, even under one id. */
+enum repo_type {
+	REPO_KERNEL,
+	REPO_MODEL
+};
+
+bool name_is_org(const char *text);
+
+/* "ORG/NAME". */
+bool name_is_repo(const char *text);
+
+/* Forty lower-case hexadecimal digits. */
+bool name_is_commit(const char *text);
+
+/* A relative path with no empty, "." or ".." part, within the limits. */
+bool name_is_path(const char *text);
+
+/* Copies the ORG of a valid id. */
+void name_org_of(const char *id, char org[NAME_PART_SIZE]);
+
+/* "kernel" or "model". Parsing accepts NULL, and fails on it. */
+const char *repo_type_name(enum repo_type type);
+bool repo_type_parse(const char *text, enum repo_type *type);

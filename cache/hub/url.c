@@ -1,0 +1,45 @@
+#include <curl/curl.h>
+
+#include "base/str.h"
+#include "cache/hub/http.h"
+
+DEFINE_CLEANUP(CURLU *, curl_url_cleanup)
+DEFINE_CLEANUP(char *, curl_free)
+
+static char *part_of(CURLU *url, CURLUPart part, unsigned int flags)
+{
+	char *text = NULL;
+
+	return curl_url_get(url, part, &text, flags) == CURLUE_OK ? text : NULL;
+}
+
+bool url_origin(const char *url, char origin[ORIGIN_SIZE])
+{
+	AUTO(curl_url_cleanup) CURLU *parsed = curl_url();
+
+	if (!parsed ||
+	    curl_url_set(parsed, CURLUPART_URL, url, CURLU_DISALLOW_USER))
+		return false;
+
+	AUTO(curl_free) char *scheme = part_of(parsed, CURLUPART_SCHEME, 0);
+	AUTO(curl_free) char *host = part_of(parsed, CURLUPART_HOST, 0);
+	AUTO(curl_free)
+	char *port = part_of(parsed, CURLUPART_PORT, CURLU_DEFAULT_PORT);
+	if (!scheme || !host || !port ||
+	    !str_format(origin, ORIGIN_SIZE, "%s://%s:%s", scheme, host, port))
+		return false;
+	str_lower(origin);
+	return str_after(origin, "http://") || str_after(origin, "https://");
+}
+
+bool url_join(const char *base, const char *reference, char url[URL_SIZE])
+{
+	AUTO(curl_url_cleanup) CURLU *parsed = curl_url();
+
+	if (!parsed || curl_url_set(parsed, CURLUPART_URL, base, 0) ||
+	    curl_url_set(parsed, CURLUPART_URL, reference, 0))
+		return false;
+
+	AUTO(curl_free) char *joined = part_of(parsed, CURLUPART_URL, 0);
+	return joined && str_copy(url, URL_SIZE, joined);
+}

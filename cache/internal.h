@@ -1,0 +1,28 @@
+/* What the files of this folder share. */
+#pragma once
+
+#include "base/memo.h"
+#include "cache/cache.h"
+#include "cache/hub/hub.h"
+#include "cache/store/store.h"
+
+struct cache {
+	struct store *store;
+	struct hub *hub;
+	struct memo *memo;
+	/* Apart, so that stalled work of one kind cannot starve another. */
+	struct pool *lookups;
+	struct pool *downloads;
+	struct pool *prefetches;
+	struct pool *checks;
+	int64_t refresh_ms;
+	bool offline;
+	bool short_lived;
+
+	pthread_mutex_t lock;
+	struct transfer *transfers; /* guarded by lock */
+};
+
+/* -EHOSTUNREACH if `patience` or the settings rule a request out. */
+int cache_may_fetch(const struct cache *cache, enum patience patience,
+		    const char *subject, struct error *err);

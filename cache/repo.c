@@ -1,0 +1,264 @@
+#include "cache/repo.h"
+
+#include <strings.h>
+
+#include "base/clock.h"
+#include "base/str.h"
+#include "cache/document.h"
+
+#define MAX_REFS 10000
+#define JUST_NOW_MS 10000
+
+static const struct document_kind repo_kind;
+
+static struct document repo_document(const char *id)
+{
+	struct document document = { .kind = &repo_kind };
+
+	STR_COPY(document.owner, id);
+	STR_COPY(document.subject, id);
+	return document;
+}
+
+static const cJSON *find_record(const cJSON *record, const char *name,
+				bool is_tag)
+{
+	const cJSON *ref;
+
+	cJSON_ArrayForEach(ref, json_array(record, "refs")) {
+		const char *other = json_string(ref, "name");
+
+		if (other && str_equal(other, name) &&
+		    json_is_true(ref, "tag") == is_tag)
+			return ref;
+	}
+	return NULL;
+}
+
+static void add_earlier(const struct errand *errand, cJSON *earlier,
+			const char *commit, const char *head)
+{
+	const char *id = json_string(errand->before, "id");
+
+	if (id && commit && name_is_commit(commit) &&
+	    !str_equal(commit, head) &&
+	    cJSON_GetArraySize(earlier) < REF_MAX_EARLIER &&
+	    store_has_commit(errand->cache->store, id, commit))
+		json_add_string(earlier, NULL, commit);
+}
+
+static int add_refs(const struct errand *errand, cJSON *refs,
+		    const cJSON *listed, bool is_tag, struct error *err)
+{
+	const cJSON *item, *old;
+
+	if (cJSON_GetArraySize(listed) > MAX_REFS)
+		return error_set(err, EFBIG,
+				 "%s has more than the limit of %d refs",
+				 errand->ask.subject, MAX_REFS);
+	cJSON_ArrayForEach(item, listed) {
+		const char *name = json_string(item, "name");
+		const char *commit = json_string(item, "targetCommit");
+
+		if (!name || !commit || !name_is_commit(commit))
+			return error_set(err, EBADMSG,
+					 "%s: the Hub lists a ref without a "
+					 "name or a commit; check the endpoint",
+					 errand->ask.subject);
+		/* No path could name it. */
+		if (strlen(name) >= REV_SIZE || !str_is_printable(name))
+			continue;
+
+		const cJSON *before = find_record(errand->before, name, is_tag);
+		cJSON *ref = json_add_object(refs, NULL);
+		json_add_string(ref, "name", name);
+		json_add_bool(ref, "tag", is_tag);
+		json_add_string(ref, "commit", commit);
+
+		cJSON *earlier = json_add_array(ref, "earlier");
+		add_earlier(errand, earlier, json_string(before, "commit"),
+			    commit);
+		cJSON_ArrayForEach(old, json_array(before, "earlier"))
+			add_earlier(errand, earlier, cJSON_GetStringValue(old),
+				    commit);
+	}
+	return 0;
+}
+
+/* Running jobs still need its commits, so it loses only its refs. */
+static int record_gone(struct errand *errand)
+{
+	const cJSON *before = errand->before;
+
+	errand->is_private = json_is_true(before, "private");
+	json_add_string(errand->record, "id", json_string(before, "id"));
+	json_add_string(errand->record, "type", json_string(before, "type"));
+	json_add_bool(errand->record, "private", errand->is_private);
+	json_add_bool(errand->record, "gone", true);
+	return 0;
+}
+
+/* Links name the new id, so that must be known too, even offline. */
+static int record_new_name(struct errand *errand, const char *id,
+			   struct error *err)
+{
+	struct document document = repo_document(id);
+
+	json_add_number(errand->record, "checked", (uint64_t)clock_wall_ms());
+	int rc = document_keep(errand, &document, err);
+	cJSON_DeleteItemFromObjectCaseSensitive(errand->record, "checked");
+	return rc;
+}
+
+static int fetch_repo(struct errand *errand, struct error *err)
+{
+	struct hub *hub = errand->cache->hub;
+	const char *id = errand->document.owner;
+	auto_json cJSON *listed = NULL;
+	struct hub_repo repo;
+
+	int rc = hub_find(hub, &errand->ask, id, &repo, &listed, err);
+	if (rc == -ENOENT && errand->before)
+		return record_gone(errand);
+	if (rc == 0)
+		rc = hub_is_private(hub, &errand->ask, &repo,
+				    &errand->is_private, err);
+	if (rc < 0)
+		return rc;
+
+	json_add_string(errand->record, "id", repo.id);
+	json_add_string(errand->record, "type", repo_type_name(repo.type));
+	json_add_bool(errand->record, "private", errand->is_private);
+
+	cJSON *refs = json_add_array(errand->record, "refs");
+	rc = add_refs(errand, refs, json_array(listed, "branches"), false, err);
+	if (rc == 0)
+		rc = add_refs(errand, refs, json_array(listed, "tags"), true,
+			      err);
+	if (rc == 0 && strcasecmp(repo.id, id) != 0)
+		rc = record_new_name(errand, repo.id, err);
+	return rc;
+}
+
+static bool parse_commit(const char *text, char commit[COMMIT_SIZE])
+{
+	return text && name_is_commit(text) &&
+	       str_copy(commit, COMMIT_SIZE, text);
+}
+
+static bool parse_ref(const cJSON *record, struct ref *ref)
+{
+	const char *name = json_string(record, "name");
+	const cJSON *old;
+
+	ref->is_tag = json_is_true(record, "tag");
+	cJSON_ArrayForEach(old, json_array(record, "earlier"))
+		if (ref->earlier_count < REF_MAX_EARLIER &&
+		    parse_commit(cJSON_GetStringValue(old),
+				 ref->earlier[ref->earlier_count]))
+			ref->earlier_count++;
+	return name && STR_COPY(ref->name, name) &&
+	       parse_commit(json_string(record, "commit"), ref->commit);
+}
+
+static int parse_repo(const struct document *document, const cJSON *record,
+		      void **value, size_t *size_bytes, struct error *err)
+{
+	const cJSON *refs = json_array(record, "refs"), *ref;
+	const char *id = json_string(record, "id");
+	size_t size = sizeof(struct repo) +
+		      (size_t)cJSON_GetArraySize(refs) * sizeof(struct ref);
+	auto_free struct repo *repo = calloc(1, size);
+
+	if (!repo)
+		return error_no_memory(err);
+	repo->remote.is_private = json_is_true(record, "private");
+	repo->gone = json_is_true(record, "gone");
+
+	bool sound = id && name_is_repo(id) &&
+		     STR_COPY(repo->remote.hub.id, id) &&
+		     repo_type_parse(json_string(record, "type"),
+				     &repo->remote.hub.type);
+	cJSON_ArrayForEach(ref, refs)
+		sound = sound && parse_ref(ref, &repo->refs[repo->ref_count++]);
+	if (!sound)
+		return error_set(err, EBADMSG, "%s: its refs are malformed",
+				 document->subject);
+	*value = take_ptr(&repo);
+	*size_bytes = size;
+	return 0;
+}
+
+static const struct document_kind repo_kind = { "refs", fetch_repo, parse_repo,
+						free };
+
+int repo_get(struct cache *cache, struct query *query, const char *id,
+	     enum freshness freshness, const struct repo **repo,
+	     struct error *err)
+{
+	struct document document = repo_document(id);
+	const void **value = (const void **)repo;
+	int64_t max_age_ms = MISS_MS;
+
+	if (freshness == FRESH_ANY)
+		return document_get(cache, query, &document, value, err);
+	if (freshness == FRESH_CURRENT)
+		return document_get_current(cache, query, &document, value,
+					    err);
+	if (freshness == FRESH_NOW) {
+		int rc = cache_may_fetch(cache, query->patience, id, err);
+
+		if (rc < 0)
+			return rc;
+		max_age_ms = JUST_NOW_MS;
+	}
+	if (cache->refresh_ms < max_age_ms)
+		max_age_ms = cache->refresh_ms;
+	return document_get_fresh(cache, query, &document, max_age_ms, value,
+				  err);
+}
+
+const struct ref *repo_find_ref(const struct repo *repo, const char *name)
+{
+	for (size_t i = 0; i < repo->ref_count; i++)
+		if (str_equal(repo->refs[i].name, name))
+			return &repo->refs[i];
+	return NULL;
+}
+
+static int fetch_revision(struct errand *errand, struct error *err)
+{
+	const struct document *document = &errand->document;
+	char commit[COMMIT_SIZE];
+	int rc = hub_revision(errand->cache->hub, &errand->ask,
+			      &document->remote.hub, document->argument, commit,
+			      err);
+
+	if (rc == 0)
+		json_add_string(errand->record, "commit", commit);
+	return rc;
+}
+
+int repo_get_revision(struct cache *cache, struct query *query,
+		      const struct repo *repo, const char *rev,
+		      char commit[COMMIT_SIZE], struct error *err)
+{
+	static const struct document_kind kind = { .name = "revision",
+						   .fetch = fetch_revision };
+	struct document document = { .kind = &kind, .remote = repo->remote };
+	const void *record;
+
+	STR_COPY(document.owner, repo->remote.hub.id);
+	STR_COPY(document.argument, rev);
+	STR_FORMAT(document.subject, "%s@%s", document.owner, rev);
+
+	/* A short commit cannot move. */
+	int rc = strchr(rev, '/') ?
+			 document_get_current(cache, query, &document, &record,
+					      err) :
+			 document_get(cache, query, &document, &record, err);
+	if (rc == 0 && !parse_commit(json_string(record, "commit"), commit))
+		return error_set(err, EBADMSG, "%s: its record names no commit",
+				 document.subject);
+	return rc;
+}

@@ -1,0 +1,53 @@
+/* File contents in the store, named by hash and checked before every use. */
+#pragma once
+
+#include "base/digest.h"
+#include "cache/store/store.h"
+
+/* Up to this size a check is so quick that it may run on any thread. */
+#define BLOB_SMALL_BYTES (256UL * 1024)
+
+struct draft;
+
+/* What some bytes must be. */
+struct blob {
+	uint64_t size;
+	struct digest id;   /* from the Hub's listing */
+	struct digest also; /* from metadata.json, or DIGEST_NONE */
+};
+
+/*
+ * Opens a blob that is known to be right, hashing it again if it has changed
+ * since its last check. Returns a descriptor, or:
+ *
+ *   -ENODATA  it is absent, or was wrong and has been dropped
+ *   -EAGAIN   it is large and needs hashing, and `may_block` is false
+ *   -EBADMSG  it matches `id` but not `also`
+ *
+ * Sentences start with `subject`.
+ */
+int blob_open(struct store *store, const struct blob *blob, bool may_block,
+	      const char *subject, struct error *err);
+
+/* Whether a file of the right size is there. It is not checked. */
+bool blob_is_present(struct store *store, const struct blob *blob);
+
+/*
+ * Flushes a large blob and writes a receipt, which spares other processes the
+ * hashing. Blocks. Nothing depends on it, so it cannot fail.
+ */
+void blob_seal(struct store *store, const struct blob *blob);
+
+/* A blob being written. It is hashed as it grows, and seen by nobody. */
+int draft_new(struct store *store, const struct blob *blob, const char *subject,
+	      struct draft **out, struct error *err);
+int draft_add(struct draft *draft, const void *data, size_t length,
+	      struct error *err);
+
+/* Makes it the blob, or fails with -EBADMSG if it is not what it must be. */
+int draft_publish(struct draft *draft, struct error *err);
+
+/* Leaves nothing of a draft that was not published. */
+void draft_free(struct draft *draft);
+
+DEFINE_CLEANUP(struct draft *, draft_free)

@@ -1,0 +1,145 @@
+/* Records: a line with the SHA-256 of the rest, then JSON. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/str.h"
+#include "cache/store/layout.h"
+
+#define MAX_RECORD_BYTES (128UL * 1024 * 1024)
+#define CHECKSUM_LINE_BYTES 65
+
+static bool checksum(const char *text, size_t length, char hex[DIGEST_HEX_SIZE])
+{
+	struct digest digest;
+
+	if (!digest_of(&digest, DIGEST_SHA256, text, length))
+		return false;
+	digest_to_hex(&digest, hex);
+	return true;
+}
+
+/* An owner's parts never start with a dot, so no record can shadow one. */
+static void record_path(const char *scope, const struct record_key *key,
+			char path[PATH_MAX])
+{
+	char name[NAME_MAX];
+
+	if (!str_percent_encode(name, sizeof(name), key->name, "") &&
+	    !checksum(key->name, strlen(key->name), name))
+		name[0] = '\0';
+	str_format(path, PATH_MAX, "%s/%s/", scope, key->owner);
+	str_lower(path);
+	if (key->commit)
+		str_append(path, PATH_MAX, "%s/%s", key->commit, name);
+	else
+		str_append(path, PATH_MAX, ".%s", name);
+}
+
+static cJSON *read_from(struct store *store, const char *scope,
+			const struct record_key *key)
+{
+	auto_buffer struct buffer text = { 0 };
+	char path[PATH_MAX], hex[DIGEST_HEX_SIZE];
+	struct error ignored;
+	cJSON *json = NULL;
+
+	record_path(scope, key, path);
+	if (file_read_at(store->fd, path, MAX_RECORD_BYTES, &text) < 0 ||
+	    text.length < CHECKSUM_LINE_BYTES)
+		return NULL;
+
+	const char *body = text.data + CHECKSUM_LINE_BYTES;
+	size_t length = text.length - CHECKSUM_LINE_BYTES;
+	if (checksum(body, length, hex) && str_after(text.data, hex))
+		json_parse(body, length, path, &json, &ignored);
+	return json;
+}
+
+cJSON *store_read(struct store *store, const struct record_key *key)
+{
+	cJSON *json = NULL;
+
+	if (store->private_scope[0])
+		json = read_from(store, store->private_scope, key);
+	return json ? json : read_from(store, store->public_scope, key);
+}
+
+static const char *scope_for(const struct store *store, bool is_private)
+{
+	return is_private && store->private_scope[0] ? store->private_scope :
+						       store->public_scope;
+}
+
+int store_write(struct store *store, const struct record_key *key,
+		bool is_private, const cJSON *json, struct error *err)
+{
+	auto_free char *body = json_print(json, false);
+	char path[PATH_MAX], hex[DIGEST_HEX_SIZE];
+	char *joined;
+
+	if (!body || !checksum(body, strlen(body), hex) ||
+	    asprintf(&joined, "%s\n%s", hex, body) < 0)
+		return error_no_memory(err);
+
+	auto_free char *text = joined;
+	record_path(scope_for(store, is_private), key, path);
+	int rc = temp_replace(store, path, text, err);
+
+	/* The repository may have been private until now. */
+	if (rc == 0 && !is_private && store->private_scope[0]) {
+		record_path(store->private_scope, key, path);
+		unlinkat(store->fd, path, 0);
+	}
+	return rc;
+}
+
+bool store_has_commit(struct store *store, const char *id, const char *commit)
+{
+	const struct record_key key = { id, commit, "" };
+	char path[PATH_MAX];
+
+	for (int is_private = 0; is_private <= 1; is_private++) {
+		record_path(scope_for(store, is_private), &key, path);
+		if (faccessat(store->fd, path, F_OK, 0) == 0)
+			return true;
+	}
+	return false;
+}
+
+void store_note_served(struct store *store, const char *org, const char *entry,
+		       bool is_private)
+{
+	char path[PATH_MAX];
+
+	STR_FORMAT(path, "%s/.served/%s/", scope_for(store, is_private), org);
+	str_lower(path);
+	STR_APPEND(path, "%s", entry);
+	if (faccessat(store->fd, path, F_OK, 0) == 0 ||
+	    file_make_parents(store->fd, path, 0700) < 0)
+		return;
+
+	int fd = openat(store->fd, path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+	if (fd >= 0)
+		close(fd);
+}
+
+int store_list(struct store *store, const char *org, struct strings *names,
+	       struct error *err)
+{
+	char path[PATH_MAX];
+
+	for (int is_private = 0; is_private <= 1; is_private++) {
+		STR_FORMAT(path, "%s/.served/%s", scope_for(store, is_private),
+			   org ? org : "");
+		str_lower(path);
+
+		int rc = file_list(store->fd, path, names);
+		if (rc < 0 && rc != -ENOENT)
+			return error_errno(err, "cannot list the cache %s",
+					   store->path);
+	}
+	strings_sort(names);
+	return 0;
+}
