@@ -12,6 +12,7 @@ static const struct {
 } kinds[] = {
 	[DIGEST_NONE] = { "none", NULL, 0 },
 	[DIGEST_GIT_SHA1] = { "git-sha1", "SHA1", 20 },
+	[DIGEST_GIT_SHA256] = { "git-sha256", "SHA256", 32 },
 	[DIGEST_SHA256] = { "sha256", "SHA256", 32 },
 	[DIGEST_SHA512] = { "sha512", "SHA512", 64 },
 };
@@ -132,7 +133,7 @@ struct hasher *hasher_new(enum digest_kind kind, uint64_t size)
 	if (!hasher->context ||
 	    !EVP_DigestInit_ex2(hasher->context, algorithms[kind], NULL))
 		return NULL;
-	if (kind == DIGEST_GIT_SHA1) {
+	if (kind == DIGEST_GIT_SHA1 || kind == DIGEST_GIT_SHA256) {
 		char header[32];
 
 		STR_FORMAT(header, "blob %" PRIu64, size);

@@ -12,7 +12,8 @@
 
 enum digest_kind {
 	DIGEST_NONE,
-	DIGEST_GIT_SHA1, /* SHA-1 of "blob <size>\0" and then the bytes */
+	DIGEST_GIT_SHA1,   /* SHA-1 of "blob <size>\0" and then the bytes */
+	DIGEST_GIT_SHA256, /* the same in a repository that uses SHA-256 */
 	DIGEST_SHA256,
 	DIGEST_SHA512,
 };
@@ -22,7 +23,7 @@ struct digest {
 	uint8_t bytes[DIGEST_MAX_BYTES]; /* zero past the kind's length */
 };
 
-/* "git-sha1", "sha256" or "sha512". */
+/* "git-sha1", "git-sha256", "sha256" or "sha512". */
 const char *digest_kind_name(enum digest_kind kind);
 size_t digest_length(enum digest_kind kind);
 

@@ -219,6 +219,15 @@ void json_add_string(cJSON *parent, const char *key, const char *value)
 	    value ? cJSON_CreateString(value) : cJSON_CreateNull());
 }
 
+void json_add_strings(cJSON *parent, const char *key,
+		      const struct strings *values)
+{
+	cJSON *array = json_add_array(parent, key);
+
+	for (size_t i = 0; i < values->count; i++)
+		json_add_string(array, NULL, values->items[i]);
+}
+
 char *json_print(const cJSON *json, bool pretty)
 {
 	char *line;

@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/buffer.h"
 #include "base/error.h"
 
 DEFINE_CLEANUP(cJSON *, cJSON_Delete)
@@ -50,6 +51,9 @@ cJSON *json_add_array(cJSON *parent, const char *key);
 void json_add_bool(cJSON *parent, const char *key, bool value);
 void json_add_number(cJSON *parent, const char *key, uint64_t value);
 void json_add_copy(cJSON *parent, const char *key, const cJSON *value);
+
+void json_add_strings(cJSON *parent, const char *key,
+		      const struct strings *values);
 
 /* A NULL `value` is added as null. */
 void json_add_string(cJSON *parent, const char *key, const char *value);

@@ -18,6 +18,24 @@ static enum {
 } destination;
 static int log_fd = STDERR_FILENO;
 
+/* Non-blocking, so that a pipe which nobody reads cannot stop the mount. */
+static int open_file(const char *path, struct error *err)
+{
+	int fd = open(path,
+		      O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_NOCTTY |
+			      O_CLOEXEC,
+		      0640);
+
+	return fd < 0 ? error_errno(err, "cannot open the log %s", path) : fd;
+}
+
+int log_check(const char *path, struct error *err)
+{
+	auto_close int fd = open_file(path, err);
+
+	return fd < 0 ? fd : 0;
+}
+
 int log_open(const char *path, struct error *err)
 {
 	if (!path) {
@@ -26,13 +44,9 @@ int log_open(const char *path, struct error *err)
 		return 0;
 	}
 
-	/* Non-blocking, so that a pipe nobody reads cannot stop the mount. */
-	int fd = open(path,
-		      O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_NOCTTY |
-			      O_CLOEXEC,
-		      0640);
+	int fd = open_file(path, err);
 	if (fd < 0)
-		return error_errno(err, "cannot open the log %s", path);
+		return fd;
 	log_fd = fd;
 	destination = TO_FILE;
 	return 0;

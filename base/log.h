@@ -6,6 +6,9 @@
 /* Sends the log to a file, or to syslog if `path` is NULL. Before threads. */
 int log_open(const char *path, struct error *err);
 
+/* Whether that would work. */
+int log_check(const char *path, struct error *err);
+
 /* Each writes one line of printable text, or drops it if the disk is full. */
 void log_error(const char *format, ...) PRINTF_LIKE(1);
 void log_warning(const char *format, ...) PRINTF_LIKE(1);

@@ -35,7 +35,7 @@ static void note_unref(void *arg)
 
 static void evict(struct memo *memo, struct note *note)
 {
-	HASH_DEL(memo->by_key, note);
+	TABLE_DELETE(memo->by_key, note);
 	DL_DELETE(memo->by_age, note);
 	memo->used_bytes -= note->size_bytes;
 	note_unref(note);

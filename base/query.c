@@ -1,6 +1,7 @@
 #include "base/query.h"
 
 #include <assert.h>
+#include <fcntl.h>
 
 #include "base/buffer.h"
 #include "base/clock.h"
@@ -13,8 +14,8 @@
 struct flight {
 	char *key;
 	int (*run)(void *arg, struct error *err);
-	void (*release)(void *arg);
 	void *arg;
+	int fd;		   /* or -1 */
 	struct pool *pool; /* the last that it was offered to */
 	struct wait *waiters;
 	size_t references;
@@ -45,6 +46,7 @@ static struct flight *under_way;
 
 static void flight_free(struct flight *flight)
 {
+	cleanup_close(&flight->fd);
 	free(flight->key);
 	free(flight->arg);
 	free(flight);
@@ -52,11 +54,8 @@ static void flight_free(struct flight *flight)
 
 static void flight_unref(struct flight *flight)
 {
-	if (--flight->references > 0)
-		return;
-	if (flight->release)
-		flight->release(flight->arg);
-	flight_free(flight);
+	if (--flight->references == 0)
+		flight_free(flight);
 }
 
 static void drop_wait(struct wait **link)
@@ -144,7 +143,7 @@ static struct query *land(struct flight *flight, int result)
 	struct wait *wait;
 
 	LOCK_SCOPE(&lock);
-	HASH_DEL(under_way, flight);
+	TABLE_DELETE(under_way, flight);
 	flight->ended = true;
 	flight->result = result;
 	DL_FOREACH(flight->waiters, wait) {
@@ -182,11 +181,15 @@ static struct flight *flight_new(const struct work *work)
 	if (!flight)
 		return NULL;
 	flight->run = work->run;
-	flight->release = work->release;
+	flight->fd = work->fd ? fcntl(*work->fd, F_DUPFD_CLOEXEC, 0) : -1;
 	flight->key = strdup(work->key);
 	flight->arg = malloc(work->arg_size);
-	if (flight->key && flight->arg) {
+	if (flight->key && flight->arg && (!work->fd || flight->fd >= 0)) {
 		memcpy(flight->arg, work->arg, work->arg_size);
+		if (work->fd)
+			memcpy((char *)flight->arg + ((const char *)work->fd -
+						      (const char *)work->arg),
+			       &flight->fd, sizeof(int));
 		HASH_ADD_STR(under_way, key, flight);
 		if (table_has(flight))
 			return flight;
@@ -209,7 +212,7 @@ static struct flight *launch(const struct work *work)
 		flight->pool = work->pool;
 		flight->references++;
 	} else if (flight->references == 0) {
-		HASH_DEL(under_way, flight);
+		TABLE_DELETE(under_way, flight);
 		flight_free(flight);
 		return NULL;
 	}

@@ -54,8 +54,8 @@ struct work {
 	int (*run)(void *arg, struct error *err);
 	const void *arg;
 	size_t arg_size;
-	/* Optional: frees what run left in `arg`, once nobody can read it. */
-	void (*release)(void *arg);
+	/* Optional: a descriptor in `arg`, of which the work gets a copy. */
+	const int *fd;
 };
 
 /* Runs the first step on this thread. `done` may be called before it returns.

@@ -4,8 +4,29 @@
  */
 #pragma once
 
+#include <assert.h>
+
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
 #include <utlist.h>
 
 #define table_has(item) ((item)->hh.tbl != NULL)
+
+/* HASH_DEL, with what clang's analyzer cannot work out for itself. */
+#define TABLE_DELETE(head, item)      \
+	do {                          \
+		assert(head);         \
+		HASH_DEL(head, item); \
+	} while (0)
+
+/* Empties a table, and calls release(item) for each item. */
+#define TABLE_FREE(head, release)                       \
+	do {                                            \
+		__typeof__(head) item_ = (head), next_; \
+                                                        \
+		HASH_CLEAR(hh, head);                   \
+		for (; item_; item_ = next_) {          \
+			next_ = item_->hh.next;         \
+			release(item_);                 \
+		}                                       \
+	} while (0)

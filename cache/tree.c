@@ -102,6 +102,16 @@ static void tree_free(void *value)
 
 DEFINE_CLEANUP(struct tree *, tree_free)
 
+static bool parse_hash(const cJSON *record, struct digest *id)
+{
+	for (int kind = DIGEST_GIT_SHA1; kind <= DIGEST_SHA256; kind++)
+		if (digest_from_hex(
+			    id, kind,
+			    json_string(record, digest_kind_name(kind))))
+			return true;
+	return false;
+}
+
 static int parse_entry(const struct document *document, const cJSON *record,
 		       struct entry *entry, struct error *err)
 {
@@ -109,12 +119,8 @@ static int parse_entry(const struct document *document, const cJSON *record,
 
 	if (!path || !name_is_path(path))
 		return bad_listing(document, "has the unsafe path", path, err);
-	entry->is_dir = !json_has(record, "size");
-	if ((!entry->is_dir && !json_number(record, "size", &entry->size)) ||
-	    (!digest_from_hex(&entry->id, DIGEST_SHA256,
-			      json_string(record, "sha256")) &&
-	     !digest_from_hex(&entry->id, DIGEST_GIT_SHA1,
-			      json_string(record, "git-sha1"))))
+	entry->is_dir = !json_number(record, "size", &entry->size);
+	if (!entry->is_dir && !parse_hash(record, &entry->id))
 		return bad_listing(document, "has no hash for", path, err);
 	entry->path = strdup(path);
 	if (!entry->path)
@@ -145,6 +151,21 @@ static int check_shape(const struct document *document, const struct tree *tree,
 	return 0;
 }
 
+static bool take_fingerprint(struct tree *tree)
+{
+	AUTO(hasher_free) struct hasher *hasher = hasher_new(DIGEST_SHA256, 0);
+
+	for (size_t i = 0; hasher && i < tree->count; i++) {
+		const struct entry *entry = &tree->entries[i];
+
+		hasher_add(hasher, entry->path, strlen(entry->path) + 1);
+		hasher_add(hasher, &entry->is_dir, sizeof(entry->is_dir));
+		hasher_add(hasher, &entry->size, sizeof(entry->size));
+		hasher_add(hasher, &entry->id, sizeof(entry->id));
+	}
+	return hasher && hasher_finish(hasher, &tree->fingerprint);
+}
+
 static int parse_tree(const struct document *document, const cJSON *record,
 		      void **value, size_t *size_bytes, struct error *err)
 {
@@ -173,6 +194,8 @@ static int parse_tree(const struct document *document, const cJSON *record,
 		*size_bytes += sizeof(*entry) + strlen(entry->path) + 16;
 	}
 	qsort(tree->entries, count, sizeof(struct entry), compare_entries);
+	if (!take_fingerprint(tree))
+		return error_no_memory(err);
 
 	int rc = check_shape(document, tree, err);
 	if (rc == 0)
@@ -192,6 +215,7 @@ static int add_file(const struct document *document, const cJSON *item,
 	/* An LFS file's own oid and size are those of its pointer. */
 	const cJSON *lfs = json_object(item, "lfs");
 	const char *oid = json_string(lfs ? lfs : item, "oid");
+	enum digest_kind kind = DIGEST_SHA256;
 	uint64_t size;
 
 	if (oid && *oid == '*')
@@ -203,7 +227,10 @@ static int add_file(const struct document *document, const cJSON *item,
 	if (!json_number(lfs ? lfs : item, "size", &size))
 		return bad_listing(document, "has no size for", path, err);
 	json_add_number(entry, "size", size);
-	json_add_string(entry, lfs ? "sha256" : "git-sha1", oid);
+	if (!lfs)
+		kind = oid && strlen(oid) == 64 ? DIGEST_GIT_SHA256 :
+						  DIGEST_GIT_SHA1;
+	json_add_string(entry, digest_kind_name(kind), oid);
 	return 0;
 }
 
@@ -231,10 +258,7 @@ static int add_entry(void *arg, const cJSON *item, struct error *err)
 
 	cJSON *entry = json_add_object(listing->entries, NULL);
 	json_add_string(entry, "path", path);
-	if (is_file)
-		return add_file(document, item, entry, full, err);
-	json_add_string(entry, "git-sha1", json_string(item, "oid"));
-	return 0;
+	return is_file ? add_file(document, item, entry, full, err) : 0;
 }
 
 static int fetch_tree(struct errand *errand, struct error *err)

@@ -17,7 +17,7 @@ struct entry {
 	char *path;	  /* from the tree's directory */
 	const char *name; /* the last part of path */
 	uint64_t size;
-	struct digest id; /* a file's content, or a directory's git tree */
+	struct digest id; /* of a file's content */
 	bool is_dir;
 };
 
@@ -27,6 +27,7 @@ struct tree {
 	char dir[REPO_PATH_SIZE]; /* "" for the root */
 	struct entry *entries;	  /* each directory's are adjacent, by name */
 	size_t count;
+	struct digest fingerprint; /* of all the entries */
 };
 
 /* `dir` is "", a directory in the root, or one in build/. */

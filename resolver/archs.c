@@ -38,7 +38,7 @@ void archs_add_gfx(struct archs *archs, const char *gfx)
 	    archs->gfx_count == ARCHS_MAX)
 		archs->incomplete = true;
 	else if (!has_gfx(archs, name))
-		STR_COPY(archs->gfx[archs->gfx_count++], name);
+		str_copy(archs->gfx[archs->gfx_count++], TARGET_GFX_SIZE, name);
 }
 
 void archs_add_declared(struct archs *archs, const char *text)

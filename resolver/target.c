@@ -181,6 +181,18 @@ static void copy_key(struct target *to, const struct target *from,
 	}
 }
 
+void target_add_keys(struct target *target, const struct target *layer,
+		     enum origin origin)
+{
+	for (int key = 0; key < KEY_COUNT; key++) {
+		if (target_has(target, key))
+			continue;
+		copy_key(target, layer, key);
+		if (target_has(target, key))
+			target->origin[key] = origin;
+	}
+}
+
 void target_merge(struct target *target, const struct target *layer,
 		  enum origin origin)
 {
@@ -190,13 +202,7 @@ void target_merge(struct target *target, const struct target *layer,
 		from.backend = BACKEND_CUDA;
 	if (!target_has(&from, KEY_BACKEND) && target_has(&from, KEY_GFX))
 		from.backend = BACKEND_ROCM;
-	for (int key = 0; key < KEY_COUNT; key++) {
-		if (target_has(target, key))
-			continue;
-		copy_key(target, &from, key);
-		if (target_has(target, key))
-			target->origin[key] = origin;
-	}
+	target_add_keys(target, &from, origin);
 }
 
 const char *target_key_name(const struct target *target, enum target_key key)

@@ -100,6 +100,10 @@ bool target_has(const struct target *target, enum target_key key);
 bool target_has_framework(const struct target *target);
 
 /* Gives `target` the keys that it lacks and `layer` has. */
+void target_add_keys(struct target *target, const struct target *layer,
+		     enum origin origin);
+
+/* The same for a whole layer, in which sm or gfx implies a backend. */
 void target_merge(struct target *target, const struct target *layer,
 		  enum origin origin);
 

@@ -31,8 +31,9 @@ bool name_is_repo(const char *text)
 
 bool name_is_commit(const char *text)
 {
-	return strlen(text) == COMMIT_SIZE - 1 &&
-	       strspn(text, "0123456789abcdef") == COMMIT_SIZE - 1;
+	size_t length = strspn(text, "0123456789abcdef");
+
+	return text[length] == '\0' && (length == 40 || length == 64);
 }
 
 bool name_is_path(const char *text)

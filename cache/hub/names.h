@@ -6,7 +6,7 @@
 
 #define NAME_PART_SIZE 97 /* an ORG or a NAME, with its NUL */
 #define REPO_ID_SIZE (2 * NAME_PART_SIZE)
-#define COMMIT_SIZE 41
+#define COMMIT_SIZE 65
 #define REV_SIZE 256
 #define REPO_PATH_SIZE 1024
 #define REPO_PATH_MAX_DEPTH 32
@@ -22,7 +22,7 @@ bool name_is_org(const char *text);
 /* "ORG/NAME". */
 bool name_is_repo(const char *text);
 
-/* Forty lower-case hexadecimal digits. */
+/* 40 lower-case hexadecimal digits, or 64 where git uses SHA-256. */
 bool name_is_commit(const char *text);
 
 /* A relative path with no empty, "." or ".." part, within the limits. */

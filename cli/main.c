@@ -1,0 +1,84 @@
+#include <signal.h>
+#include <stdio.h>
+
+#include "base/str.h"
+#include "cli/command.h"
+#include "cli/mount.h"
+#include "fs/worker.h"
+#include "resolver/host/gpus.h"
+
+static const struct command *const commands[] = {
+	&command_mount, &command_why,	&command_info,
+	&command_list,	&command_fetch,
+};
+
+static int run_command(const struct command *command, char **argv)
+{
+	__attribute__((cleanup(arguments_clear))) struct arguments arguments;
+	struct error err;
+
+	if (arguments_parse(command, argv, &arguments, &err) < 0)
+		return exit_usage(&err);
+	if (arguments.wants_help) {
+		help_for_command(command);
+		return EXIT_DONE;
+	}
+	if (settings_finish(&arguments.settings, &err) < 0)
+		return exit_usage(&err);
+	return command->run(&arguments);
+}
+
+static int dispatch(char **argv)
+{
+	const char *name = argv[0] ? argv[0] : "";
+	struct error err;
+
+	if (str_equal(name, "--help") || str_equal(name, "-h") ||
+	    str_equal(name, "help")) {
+		help_for_all(commands, ARRAY_LEN(commands));
+		return EXIT_DONE;
+	}
+	if (str_equal(name, "--version") || str_equal(name, "-V")) {
+		puts("kernelsfs " KERNELSFS_VERSION);
+		return EXIT_DONE;
+	}
+	for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
+		const struct command *command = commands[i];
+
+		if (str_equal(name, command->name))
+			return command->run_raw ?
+				       command->run_raw(argv + 1) :
+				       run_command(command, argv + 1);
+	}
+	if (*name)
+		error_format(&err, EINVAL,
+			     "\"%s\" is not a command; see kernelsfs --help",
+			     name);
+	else
+		error_format(&err, EINVAL,
+			     "a command is needed; see kernelsfs --help");
+	return exit_usage(&err);
+}
+
+int main(int argc, char **argv)
+{
+	struct error err;
+
+	/* A closed connection or a file size limit is an error, not the end. */
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	if (argc < 1)
+		return EXIT_USAGE;
+	if (str_after(str_basename(argv[0]), "mount."))
+		return mount_helper_main(argv + 1);
+	if (argc > 1 && str_equal(argv[1], WORKER_COMMAND))
+		return worker_main(argc - 2, argv + 2);
+	if (argc > 1 && str_equal(argv[1], GPUS_PROBE_COMMAND))
+		return gpus_probe_main();
+
+	int status = dispatch(argv + 1);
+	if ((fflush(stdout) == 0 && !ferror(stdout)) || errno == EPIPE)
+		return status;
+	error_format_errno(&err, "cannot write the output");
+	return exit_refused(&err);
+}

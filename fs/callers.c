@@ -1,0 +1,245 @@
+#include "fs/callers.h"
+
+#include <inttypes.h>
+#include <signal.h>
+
+#include "base/message.h"
+#include "base/str.h"
+#include "base/table.h"
+#include "fs/control.h"
+#include "fs/inspector.h"
+
+/* By uid, so that one user's stuck filesystem holds up few others. */
+#define LANES 8
+#define THREADS_PER_LANE 4
+#define MAX_IDLE_INSPECTORS 4
+#define MAX_ACQUAINTANCES 4096
+
+struct acquaintance {
+	pid_t tid;
+	struct process_id process;
+	int witness;
+	UT_hash_handle hh;
+};
+
+struct callers {
+	int control;
+	bool identify_only;
+	struct pool *lanes[LANES];
+
+	pthread_mutex_t lock; /* guards the rest */
+	int idle[MAX_IDLE_INSPECTORS];
+	size_t idle_count;
+	struct acquaintance *acquaintances;
+};
+
+static void acquaintance_free(struct acquaintance *acquaintance)
+{
+	close(acquaintance->witness);
+	free(acquaintance);
+}
+
+struct callers *callers_new(int control, bool identify_only)
+{
+	struct callers *callers = calloc(1, sizeof(*callers));
+
+	if (!callers)
+		return NULL;
+	pthread_mutex_init(&callers->lock, NULL);
+	callers->control = control;
+	callers->identify_only = identify_only;
+	for (size_t i = 0; i < LANES; i++) {
+		callers->lanes[i] = pool_new(THREADS_PER_LANE);
+		if (!callers->lanes[i]) {
+			callers_free(callers);
+			return NULL;
+		}
+	}
+	return callers;
+}
+
+void callers_free(struct callers *callers)
+{
+	if (!callers)
+		return;
+	for (size_t i = 0; i < LANES; i++)
+		pool_free(callers->lanes[i]);
+	for (size_t i = 0; i < callers->idle_count; i++)
+		close(callers->idle[i]);
+	TABLE_FREE(callers->acquaintances, acquaintance_free);
+	free(callers);
+}
+
+static bool still_holds(const struct acquaintance *acquaintance)
+{
+	/* The thread's id may since have gone to another process. */
+	if (tgkill(acquaintance->process.pid, acquaintance->tid, 0) < 0 &&
+	    errno != EPERM)
+		return false;
+	return witness_holds(acquaintance->witness);
+}
+
+static void forget(struct callers *callers, struct acquaintance *acquaintance)
+{
+	TABLE_DELETE(callers->acquaintances, acquaintance);
+	acquaintance_free(acquaintance);
+}
+
+static void remember(struct callers *callers, pid_t tid,
+		     const struct process_id *process, int *witness)
+{
+	struct acquaintance *old;
+	auto_free struct acquaintance *met = calloc(1, sizeof(*met));
+
+	LOCK_SCOPE(&callers->lock);
+	HASH_FIND_INT(callers->acquaintances, &tid, old);
+	if (old)
+		forget(callers, old);
+	if (!met || *witness < 0 ||
+	    HASH_COUNT(callers->acquaintances) >= MAX_ACQUAINTANCES)
+		return;
+	met->tid = tid;
+	met->process = *process;
+	HASH_ADD_INT(callers->acquaintances, tid, met);
+	if (table_has(met))
+		take_ptr(&met)->witness = take_fd(witness);
+}
+
+bool callers_recognize(struct callers *callers, pid_t tid,
+		       struct process_id *process)
+{
+	struct acquaintance *acquaintance;
+
+	LOCK_SCOPE(&callers->lock);
+	HASH_FIND_INT(callers->acquaintances, &tid, acquaintance);
+	if (!acquaintance || !still_holds(acquaintance))
+		return false;
+	*process = acquaintance->process;
+	return true;
+}
+
+void callers_sweep(struct callers *callers)
+{
+	struct acquaintance *acquaintance, *following;
+
+	LOCK_SCOPE(&callers->lock);
+	HASH_ITER(hh, callers->acquaintances, acquaintance, following)
+		if (!still_holds(acquaintance))
+			forget(callers, acquaintance);
+}
+
+static int take_idle_inspector(struct callers *callers)
+{
+	LOCK_SCOPE(&callers->lock);
+	return callers->idle_count ? callers->idle[--callers->idle_count] : -1;
+}
+
+static void keep_inspector(struct callers *callers, int *inspector)
+{
+	LOCK_SCOPE(&callers->lock);
+	if (callers->idle_count < MAX_IDLE_INSPECTORS)
+		callers->idle[callers->idle_count++] = take_fd(inspector);
+}
+
+static int new_inspector(const struct callers *callers)
+{
+	const struct control_message message = {
+		.kind = CONTROL_NEW_INSPECTOR
+	};
+	int sockets[2];
+	int rc = message_pair(sockets);
+
+	if (rc < 0)
+		return rc;
+
+	auto_close int ours = sockets[0];
+	auto_close int theirs = sockets[1];
+	rc = message_send(callers->control, &message, sizeof(message), theirs);
+	return rc < 0 ? rc : take_fd(&ours);
+}
+
+static int ask(struct callers *callers, int inspector,
+	       const struct inspection *inspection, struct caller *caller)
+{
+	auto_close int owned = inspector;
+	auto_close int witness = -1;
+
+	if (inspector < 0)
+		return -EPIPE;
+
+	ssize_t length =
+		message_send(inspector, inspection, sizeof(*inspection), -1);
+	if (length == 0)
+		length = message_receive(inspector, caller, sizeof(*caller),
+					 &witness, INSPECTION_MS);
+	if (length != sizeof(*caller))
+		return length == -ETIMEDOUT ? -ETIMEDOUT : -EPIPE;
+	remember(callers, inspection->tid, &caller->id, &witness);
+	keep_inspector(callers, &owned);
+	return 0;
+}
+
+/* An idle inspector may have ended since, so a new one gets a second try. */
+static int ask_any(struct callers *callers, const struct inspection *inspection,
+		   struct caller *caller)
+{
+	int rc = ask(callers, take_idle_inspector(callers), inspection, caller);
+
+	if (rc == -EPIPE)
+		rc = ask(callers, new_inspector(callers), inspection, caller);
+	return rc;
+}
+
+struct job {
+	struct callers *callers;
+	struct inspection inspection;
+	struct caller caller;
+};
+
+static int inspect(void *arg, struct error *err)
+{
+	struct job *job = arg;
+	struct process known = { 0 };
+
+	(void)err;
+	if (ask_any(job->callers, &job->inspection, &job->caller) == 0)
+		return 0;
+
+	/* Its pins still need to know who it is. */
+	job->inspection.identify_only = true;
+	if (ask_any(job->callers, &job->inspection, &job->caller) == 0) {
+		known.id = job->caller.id;
+		known.image = job->caller.image;
+	}
+	caller_uninspected(&job->caller, &known,
+			   "its files could not be read in time");
+	return 0;
+}
+
+int callers_inspect(struct callers *callers, struct query *query,
+		    uint64_t serial, pid_t tid, uid_t uid,
+		    struct caller *caller, struct error *err)
+{
+	const struct job job = { .callers = callers,
+				 .inspection = { tid,
+						 callers->identify_only } };
+	char key[32];
+	const struct work work = { .key = key,
+				   .pool = callers->lanes[uid % LANES],
+				   .run = inspect,
+				   .arg = &job,
+				   .arg_size = sizeof(job) };
+	void *done;
+
+	if (tid == 0) {
+		caller_uninspected(caller, NULL,
+				   "it is outside the mount's pid namespace");
+		return 0;
+	}
+	STR_FORMAT(key, "inspect %" PRIu64, serial);
+
+	int rc = query_await(query, &work, &done, err);
+	if (rc == 0)
+		*caller = ((const struct job *)done)->caller;
+	return rc;
+}

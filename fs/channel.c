@@ -1,0 +1,104 @@
+#include "fs/channel.h"
+
+#include <linux/fuse.h>
+#include <stdio.h>
+#include <sys/uio.h>
+
+#include "base/log.h"
+#include "base/str.h"
+#include "fs/handlers.h"
+
+static _Atomic enum {
+	GREETING,
+	SERVING,
+	SILENT
+} phase;
+
+static ssize_t channel_read(int fd, void *data, size_t size, void *mount)
+{
+	(void)mount;
+	return read(fd, data, size);
+}
+
+static ssize_t channel_writev(int fd, struct iovec *parts, int count,
+			      void *mount)
+{
+	const struct fuse_out_header *header = parts[0].iov_base;
+
+	(void)mount;
+	if (phase == SILENT)
+		return header->len;
+	/* libfuse before 3.17 never passes this on, even when it is wanted. */
+	if (phase == GREETING && count == 2)
+		((struct fuse_init_out *)parts[1].iov_base)->flags |=
+			FUSE_PARALLEL_DIROPS;
+	return writev(fd, parts, count);
+}
+
+static int save_init(struct shared *shared, int fd, struct error *err)
+{
+	char request[FUSE_MIN_READ_BUFFER];
+	ssize_t size = read(fd, request, sizeof(request));
+
+	if (size < 0)
+		return error_errno(err, "cannot read from /dev/fuse");
+	if ((size_t)size > sizeof(shared->init))
+		return error_set(
+			err, EPROTO,
+			"this kernel's FUSE greeting is not understood");
+	memcpy(shared->init, request, (size_t)size);
+	shared->init_size = (uint32_t)size;
+	return 0;
+}
+
+DEFINE_CLEANUP(struct fuse_session *, fuse_session_destroy)
+
+int channel_open(struct mount *mount, int fd, struct fuse_session **out,
+		 struct error *err)
+{
+	static const struct fuse_custom_io io = { .read = channel_read,
+						  .writev = channel_writev };
+	struct shared *shared = mount->shared;
+	struct fuse_args args = FUSE_ARGS_INIT(0, NULL);
+	AUTO(fuse_session_destroy) struct fuse_session *session = NULL;
+
+	if (fuse_opt_add_arg(&args, "kernelsfs") == 0)
+		session = fuse_session_new(&args, &handlers, sizeof(handlers),
+					   mount);
+	fuse_opt_free_args(&args);
+	if (!session || fuse_session_custom_io(session, &io, fd) < 0)
+		return error_no_memory(err);
+
+	phase = shared->init_size ? SILENT : GREETING;
+	if (phase == GREETING && save_init(shared, fd, err) < 0)
+		return error_result(err);
+	fuse_session_process_buf(
+		session, &(struct fuse_buf){ .mem = shared->init,
+					     .size = shared->init_size });
+	phase = SERVING;
+	if (fuse_session_exited(session))
+		return error_set(err, EPROTO,
+				 "libfuse and this kernel do not agree");
+	*out = take_ptr(&session);
+	return 0;
+}
+
+void channel_fall_silent(void)
+{
+	phase = SILENT;
+}
+
+__attribute__((format(printf, 2, 0))) static void
+log_from_fuse(enum fuse_log_level level, const char *format, va_list args)
+{
+	char text[ERROR_TEXT_SIZE];
+
+	vsnprintf(text, sizeof(text), format, args);
+	if (level <= FUSE_LOG_WARNING)
+		log_warning("%s", str_trim(text));
+}
+
+void channel_adopt_log(void)
+{
+	fuse_set_log_func(log_from_fuse);
+}

@@ -1,0 +1,35 @@
+/* How the supervisor, its worker and its inspectors talk. */
+#pragma once
+
+#include "resolver/caller.h"
+
+/* The descriptors that a worker starts with. */
+enum {
+	WORKER_FUSE_FD = 3,
+	WORKER_SHARED_FD,
+	WORKER_CONTROL_FD,
+	WORKER_FD_END
+};
+
+/* From the worker to the supervisor. */
+struct control_message {
+	enum {
+		CONTROL_READY,
+		CONTROL_FAILED,
+		CONTROL_NEW_INSPECTOR, /* to serve the socket that comes along
+					*/
+	} kind;
+	struct error error;
+};
+
+/* An inspector that takes longer than this ends itself, if it can. */
+#define INSPECTION_MS 5000
+
+/*
+ * From the worker to an inspector, which answers with a struct caller and, if
+ * it can, a witness: see inspector.h.
+ */
+struct inspection {
+	pid_t tid;
+	bool identify_only;
+};

@@ -1,0 +1,187 @@
+#include "fs/link.h"
+
+#include "base/log.h"
+#include "base/str.h"
+#include "resolver/why.h"
+
+static int meet_caller(struct visit *visit)
+{
+	struct mount *mount = visit->mount;
+	struct error *err = &visit->query.err;
+	struct caller caller;
+
+	if (visit->caller)
+		return 0;
+
+	int rc = callers_inspect(mount->callers, &visit->query, visit->serial,
+				 visit->tid, visit->uid, &caller, err);
+	if (rc == 0)
+		rc = pins_meet(mount->pins, &caller, err);
+	if (rc < 0)
+		return rc;
+	visit->caller = malloc(sizeof(caller));
+	if (!visit->caller)
+		return error_no_memory(err);
+	*visit->caller = caller;
+	return 0;
+}
+
+static bool wants_variant(const struct place *place)
+{
+	return place->kind == PLACE_LINK || place->kind == PLACE_WHY;
+}
+
+/* In a view, the variant is the view's and not the process's. */
+static bool pins_variant(const struct place *place)
+{
+	return wants_variant(place) && !place->has_view;
+}
+
+/* Whether what the process was given before settles the matter. */
+static bool recall(struct visit *visit, struct pinned *pinned)
+{
+	const struct place *place = &visit->place;
+	struct process_id process;
+
+	if (visit->caller ||
+	    !callers_recognize(visit->mount->callers, visit->tid, &process))
+		return false;
+
+	bool final =
+		pins_recall(visit->mount->pins, &process, &place->name, pinned);
+	if (pins_variant(place))
+		return final;
+	pinned->variant[0] = '\0';
+	return pinned->commit[0] != '\0';
+}
+
+static struct wish wish_for(const struct place *place)
+{
+	return (struct wish){ .name = place->name,
+			      .target = place->view,
+			      .commit_only = !wants_variant(place) };
+}
+
+static void answer_of(const struct resolution *resolution,
+		      struct pinned *answer)
+{
+	STR_COPY(answer->id, resolution->remote.hub.id);
+	STR_COPY(answer->commit, resolution->commit);
+	STR_COPY(answer->variant,
+		 resolution->chosen ? resolution->chosen->name : "");
+}
+
+/* Logs an answer and lists its name, the first time that it is given. */
+static void announce(struct visit *visit, const struct resolution *resolution,
+		     const struct pinned *answer)
+{
+	struct resolver *resolver = visit->mount->resolver;
+	char name[KERNEL_TEXT_SIZE], line[ERROR_TEXT_SIZE];
+	struct error ignored;
+
+	kernel_name_format(&visit->place.name, name);
+	STR_FORMAT(line, "%s is %s@%s%s%s", name, answer->id, answer->commit,
+		   answer->variant[0] ? "/build/" : "", answer->variant);
+	if (memo_get(resolver->memo, &visit->query, line))
+		return;
+	memo_put(resolver->memo, NULL, line, malloc(1), 1, free, &ignored);
+	log_info("%s", line);
+	for (size_t i = 0; i < resolution->warning_count; i++)
+		log_warning("%s: %s", name, resolution->warnings[i]);
+	if (answer->variant[0])
+		resolution_note_served(resolver, &visit->place.name,
+				       resolution);
+}
+
+static int resolve_for_caller(struct visit *visit, struct wish *wish,
+			      struct resolution *resolution,
+			      struct pinned *answer)
+{
+	const struct place *place = &visit->place;
+	struct mount *mount = visit->mount;
+	struct error *err = &visit->query.err;
+	int rc;
+
+	*wish = wish_for(place);
+	if (!place->has_view)
+		caller_fill_wish(visit->caller, wish);
+	do {
+		pins_recall(mount->pins, &visit->caller->id, &place->name,
+			    &wish->pinned);
+		if (!pins_variant(place))
+			wish->pinned.variant[0] = '\0';
+		rc = resolve(mount->resolver, &visit->query, wish, resolution,
+			     err);
+		if (rc < 0)
+			return rc;
+		answer_of(resolution, answer);
+
+		struct pinned pin = *answer;
+		if (!pins_variant(place))
+			pin.variant[0] = '\0';
+		rc = pins_settle(mount->pins, visit->caller, &place->name, &pin,
+				 err);
+	} while (rc == -EAGAIN);
+	if (rc == 0)
+		announce(visit, resolution, answer);
+	return rc;
+}
+
+static int find_answer(struct visit *visit, struct pinned *answer)
+{
+	struct wish wish = wish_for(&visit->place);
+	struct resolution resolution;
+
+	if (!recall(visit, answer)) {
+		int rc = meet_caller(visit);
+
+		return rc < 0 ? rc :
+				resolve_for_caller(visit, &wish, &resolution,
+						   answer);
+	}
+	if (answer->variant[0] || wish.commit_only)
+		return 0;
+
+	wish.pinned = *answer;
+	int rc = resolve(visit->mount->resolver, &visit->query, &wish,
+			 &resolution, &visit->query.err);
+	if (rc == 0)
+		answer_of(&resolution, answer);
+	return rc;
+}
+
+int link_read(struct visit *visit, char target[PATH_MAX])
+{
+	struct pinned answer;
+	int rc = find_answer(visit, &answer);
+
+	if (rc < 0)
+		return rc;
+	/* Relative, so that it holds wherever the mount or a view is bound. */
+	if (visit->place.kind == PLACE_LINK)
+		str_format(target, PATH_MAX, "../.repos/%s@%s/build/%s",
+			   answer.id, answer.commit, answer.variant);
+	else
+		str_format(target, PATH_MAX, "../%s@%s", answer.id,
+			   answer.commit);
+	return 0;
+}
+
+int link_explain(struct visit *visit, char **text)
+{
+	struct resolution resolution;
+	struct pinned answer;
+	struct wish wish;
+	int rc = meet_caller(visit);
+
+	if (rc < 0)
+		return rc;
+	rc = resolve_for_caller(visit, &wish, &resolution, &answer);
+	if (rc == -EINPROGRESS)
+		return rc;
+
+	auto_json cJSON *report = why_report(&wish, &resolution,
+					     rc < 0 ? &visit->query.err : NULL);
+	*text = json_print(report, true);
+	return *text ? 0 : error_no_memory(&visit->query.err);
+}

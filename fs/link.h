@@ -1,0 +1,10 @@
+/* The answers that depend on who is asking. */
+#pragma once
+
+#include "fs/mount.h"
+
+/* The target of a PLACE_LINK or PLACE_REPO_LINK. */
+int link_read(struct visit *visit, char target[PATH_MAX]);
+
+/* The text of a PLACE_WHY, which the caller frees. A refusal is no failure. */
+int link_explain(struct visit *visit, char **text);

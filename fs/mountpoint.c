@@ -1,0 +1,142 @@
+#include "fs/mountpoint.h"
+
+#include <fcntl.h>
+#include <fuse_lowlevel.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "base/str.h"
+
+/* `path` need not exist yet; the part of it that does is resolved. */
+static bool is_under(const char *path, const char *dir)
+{
+	char known[PATH_MAX], real[PATH_MAX];
+
+	STR_COPY(known, path);
+	while (!realpath(known, real)) {
+		char *slash = strrchr(known, '/');
+
+		if (!slash || slash == known)
+			return false;
+		*slash = '\0';
+	}
+
+	const char *rest = str_after(real, dir);
+	return rest && (*rest == '\0' || *rest == '/');
+}
+
+int mountpoint_check(const struct mount_order *order, char dir[PATH_MAX],
+		     struct error *err)
+{
+	const struct settings *settings = order->settings;
+	const char *const own_files[] = { settings->cache, settings->log,
+					  settings->token_file };
+	struct stat st;
+
+	if (!realpath(order->dir, dir) || stat(dir, &st) < 0) {
+		if (errno == ENOTCONN)
+			return error_set(err, ENOTCONN,
+					 "%s is a mount whose daemon has died; "
+					 "unmount it first",
+					 order->dir);
+		return error_errno(err, "cannot mount on %s", order->dir);
+	}
+	if (!S_ISDIR(st.st_mode))
+		return error_set(err, ENOTDIR,
+				 "cannot mount on %s: it is not a directory",
+				 order->dir);
+	/* The worker would wait for itself. */
+	for (size_t i = 0; i < ARRAY_LEN(own_files); i++)
+		if (own_files[i][0] && is_under(own_files[i], dir))
+			return error_set(err, EINVAL,
+					 "%s is under the mount point %s; keep "
+					 "the cache, log and token elsewhere",
+					 own_files[i], dir);
+	return 0;
+}
+
+static struct fuse_session *new_session(const struct mount_order *order)
+{
+	static const struct fuse_lowlevel_ops none;
+	struct fuse_args args = FUSE_ARGS_INIT(0, NULL);
+	struct fuse_session *session = NULL;
+	char source[ENDPOINT_SIZE + 8];
+	auto_free char *options = NULL;
+
+	STR_FORMAT(source, "fsname=%s", order->source);
+	int failed = fuse_opt_add_opt(&options,
+				      "ro,nosuid,nodev,default_permissions,"
+				      "subtype=kernelsfs") ||
+		     fuse_opt_add_opt_escaped(&options, source) ||
+		     (order->settings->allow_other &&
+		      fuse_opt_add_opt(&options, "allow_other"));
+	for (size_t i = 0; i < order->kernel_options->count && !failed; i++)
+		failed = fuse_opt_add_opt_escaped(
+			&options, order->kernel_options->items[i]);
+	if (!failed && fuse_opt_add_arg(&args, "kernelsfs") == 0 &&
+	    fuse_opt_add_arg(&args, "-o") == 0 &&
+	    fuse_opt_add_arg(&args, options) == 0)
+		session = fuse_session_new(&args, &none, sizeof(none), NULL);
+	fuse_opt_free_args(&args);
+	return session;
+}
+
+/* Asks the filesystem nothing, since it may have nobody to answer. */
+static dev_t device_at(const char *dir)
+{
+	struct statx st;
+
+	if (statx(AT_FDCWD, dir, AT_STATX_DONT_SYNC, 0, &st) < 0)
+		return 0;
+	return makedev(st.stx_dev_major, st.stx_dev_minor);
+}
+
+static int cannot_mount(const struct mountpoint *mountpoint,
+			const struct mount_order *order, struct error *err)
+{
+	const char *advice = "check that fusermount3 is installed and that the "
+			     "directory is yours";
+
+	if (access("/dev/fuse", R_OK | W_OK) < 0)
+		advice = "/dev/fuse must exist and be open to this user";
+	else if (geteuid() == 0)
+		advice = "in a container, this takes CAP_SYS_ADMIN";
+	else if (order->settings->allow_other)
+		advice = "allow_other needs user_allow_other in /etc/fuse.conf";
+	return error_set(err, EPERM, "cannot mount on %s; %s", mountpoint->dir,
+			 advice);
+}
+
+int mountpoint_mount(struct mountpoint *mountpoint,
+		     const struct mount_order *order, struct error *err)
+{
+	int rc = mountpoint_check(order, mountpoint->dir, err);
+
+	if (rc < 0)
+		return rc;
+	mountpoint->session = new_session(order);
+	if (!mountpoint->session)
+		return error_set(err, EINVAL,
+				 "libfuse does not take the mount's options");
+	if (fuse_session_mount(mountpoint->session, mountpoint->dir) < 0) {
+		fuse_session_destroy(take_ptr(&mountpoint->session));
+		return cannot_mount(mountpoint, order, err);
+	}
+	mountpoint->fd = fuse_session_fd(mountpoint->session);
+	mountpoint->device = device_at(mountpoint->dir);
+	return 0;
+}
+
+void mountpoint_unmount(struct mountpoint *mountpoint)
+{
+	/* After a lazy unmount, the directory may hold somebody else's mount.
+	 */
+	if (device_at(mountpoint->dir) == mountpoint->device)
+		fuse_session_unmount(mountpoint->session);
+	mountpoint_leave(mountpoint);
+}
+
+void mountpoint_leave(struct mountpoint *mountpoint)
+{
+	fuse_session_destroy(take_ptr(&mountpoint->session));
+}

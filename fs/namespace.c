@@ -1,0 +1,225 @@
+#include "fs/namespace.h"
+
+#include "base/str.h"
+#include "fs/link.h"
+#include "fs/status.h"
+#include "resolver/snapshot.h"
+
+/* Times fall between 2001 and 2018, after the zip format's earliest. */
+#define EARLIEST_TIME_S 1000000000
+#define TIME_RANGE_S (1U << 29)
+#define FILE_INODE_BIT (UINT64_C(1) << 62)
+
+/* FNV-1a. It only spreads directories' numbers, and guards nothing. */
+static uint64_t hash_more(uint64_t hash, const char *text)
+{
+	for (; *text; text++)
+		hash = (hash ^ (unsigned char)*text) * UINT64_C(0x100000001b3);
+	return hash;
+}
+
+static uint64_t hash_path(const char *dir, const char *name)
+{
+	uint64_t hash = hash_more(UINT64_C(0xcbf29ce484222325), dir);
+
+	return name ? hash_more(hash_more(hash, *dir ? "/" : ""), name) : hash;
+}
+
+static mode_t mode_of(enum place_kind kind)
+{
+	switch (kind) {
+	case PLACE_LINK:
+	case PLACE_REPO_LINK:
+		return S_IFLNK | 0777;
+	case PLACE_WHY:
+	case PLACE_STATUS:
+		return S_IFREG | 0444;
+	default:
+		return S_IFDIR | 0555;
+	}
+}
+
+static void set_time(struct stat *st, uint64_t content)
+{
+	st->st_mtime = EARLIEST_TIME_S + (time_t)(content % TIME_RANGE_S);
+	st->st_atime = st->st_ctime = st->st_mtime;
+}
+
+/* One link each, or cp and tar would make hard links of equal files. */
+static void describe(const struct visit *visit, const char *name, mode_t mode,
+		     struct stat *st)
+{
+	*st = (struct stat){ .st_ino = hash_path(visit->path, name) >> 2 | 1,
+			     .st_mode = mode,
+			     .st_nlink = 1,
+			     .st_uid = visit->mount->uid,
+			     .st_gid = visit->mount->gid };
+	set_time(st, 0);
+}
+
+/* Equal bytes get one inode number, so that dlopen loads them only once. */
+static void describe_file(const struct visit *visit, const struct entry *entry,
+			  struct stat *st)
+{
+	uint64_t content = digest_prefix(&entry->id);
+
+	describe(visit, NULL, S_IFREG | (entry_is_library(entry) ? 0555 : 0444),
+		 st);
+	st->st_ino = content >> 2 | FILE_INODE_BIT;
+	st->st_size = (off_t)entry->size;
+	st->st_blocks = (blkcnt_t)((entry->size + 511) / 512);
+	set_time(st, content);
+}
+
+static int find_spot(struct visit *visit, struct spot *spot)
+{
+	const struct place *place = &visit->place;
+
+	return snapshot_find(visit->mount->resolver, &visit->query,
+			     place->name.id, place->name.rev, place->path, spot,
+			     &visit->query.err);
+}
+
+int namespace_stat(struct visit *visit, struct stat *st)
+{
+	const struct place *place = &visit->place;
+	struct spot spot;
+
+	describe(visit, NULL, mode_of(place->kind), st);
+	if (place->kind != PLACE_SNAPSHOT)
+		return 0;
+
+	int rc = find_spot(visit, &spot);
+	if (rc < 0)
+		return rc;
+	/* A commit stands for the content of each directory in it. */
+	if (spot_is_dir(&spot))
+		set_time(st, hash_path(place->name.rev, place->path) >> 16);
+	else
+		describe_file(visit, spot.entry, st);
+	return 0;
+}
+
+/* Numbers the entries of a directory, and passes on those from an offset. */
+struct lister {
+	struct visit *visit;
+	namespace_filler *fill; /* NULL once it is full */
+	void *arg;
+	off_t offset;
+	off_t position;
+};
+
+static void offer(struct lister *lister, const char *name, mode_t mode,
+		  const struct entry *file)
+{
+	struct stat st;
+
+	if (lister->position++ < lister->offset || !lister->fill)
+		return;
+	if (file)
+		describe_file(lister->visit, file, &st);
+	else
+		describe(lister->visit, name, mode, &st);
+	if (!lister->fill(lister->arg, name, &st, lister->position))
+		lister->fill = NULL;
+}
+
+static void offer_dots(struct lister *lister)
+{
+	offer(lister, ".", S_IFDIR, NULL);
+	offer(lister, "..", S_IFDIR, NULL);
+}
+
+static int list_snapshot(struct lister *lister)
+{
+	struct visit *visit = lister->visit;
+	struct spot spot;
+	size_t count;
+	int rc = find_spot(visit, &spot);
+
+	if (rc == 0)
+		rc = snapshot_enter(visit->mount->resolver, &visit->query,
+				    &spot, &visit->query.err);
+	if (rc < 0)
+		return rc;
+
+	const struct entry *entries = snapshot_children(&spot, &count);
+	offer_dots(lister);
+	for (size_t i = 0; i < count && lister->fill; i++) {
+		const struct entry *entry = &entries[i];
+
+		if (spot_hides(&spot, entry))
+			lister->position++;
+		else
+			offer(lister, entry->name, S_IFDIR,
+			      entry->is_dir ? NULL : entry);
+	}
+	return 0;
+}
+
+/* Only what has been served before, so that a crawler fetches nothing. */
+static int list_served(struct lister *lister, const char *org, mode_t mode)
+{
+	struct visit *visit = lister->visit;
+	auto_strings struct strings names = { 0 };
+	int rc = cache_list_served(visit->mount->resolver->cache, org, &names,
+				   &visit->query.err);
+
+	for (size_t i = 0; i < names.count; i++)
+		offer(lister, names.items[i], mode, NULL);
+	return rc;
+}
+
+static int list_root(struct lister *lister)
+{
+	for (const char *const *name = place_root_names; *name; name++) {
+		struct error ignored;
+		struct place place;
+
+		place_parse(*name, &place, &ignored);
+		offer(lister, *name, mode_of(place.kind), NULL);
+	}
+	return list_served(lister, NULL, S_IFDIR);
+}
+
+int namespace_list(struct visit *visit, off_t offset, namespace_filler *fill,
+		   void *arg)
+{
+	struct lister lister = { visit, fill, arg, offset, 0 };
+	const struct place *place = &visit->place;
+
+	if (place->kind == PLACE_SNAPSHOT)
+		return list_snapshot(&lister);
+	offer_dots(&lister);
+	if (fill && place->kind == PLACE_ROOT)
+		return list_root(&lister);
+	if (fill && place->kind == PLACE_ORG)
+		return list_served(&lister, place->org, S_IFLNK);
+	return 0;
+}
+
+int namespace_open(struct visit *visit, struct opened *opened)
+{
+	const struct place *place = &visit->place;
+	struct spot spot;
+
+	*opened = (struct opened){ .fd = -1 };
+	if (place->kind == PLACE_STATUS)
+		return status_report(visit, &opened->text);
+	if (place->kind == PLACE_WHY)
+		return link_explain(visit, &opened->text);
+
+	int rc = find_spot(visit, &spot);
+	if (rc < 0)
+		return rc;
+	if (spot_is_dir(&spot))
+		return error_set(&visit->query.err, EISDIR, "%s is a directory",
+				 visit->path);
+
+	int fd = snapshot_open(visit->mount->resolver, &visit->query, &spot,
+			       &place->view, &visit->query.err);
+	if (fd < 0)
+		return fd;
+	opened->fd = fd;
+	return 0;
+}

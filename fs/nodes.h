@@ -1,0 +1,26 @@
+/*
+ * The node ids that the kernel knows. Each path has its own, and a node is
+ * nothing but its path: all else is worked out from that. Thread-safe.
+ */
+#pragma once
+
+#include "fs/shared.h"
+
+#define NODE_ROOT 1
+
+struct nodes;
+
+/* Takes over from the last worker, if there was one. */
+int nodes_open(struct shared *shared, struct nodes **out, struct error *err);
+void nodes_close(struct nodes *nodes);
+
+/* Counts one lookup of `name` in `parent`, which the kernel will forget. */
+int nodes_look_up(struct nodes *nodes, uint64_t parent, const char *name,
+		  uint64_t *id, uint64_t *generation, struct error *err);
+void nodes_forget(struct nodes *nodes, uint64_t id, uint64_t lookups);
+
+/* The path of a node, or of `name` in it if not NULL. The root's is "". */
+int nodes_path(struct nodes *nodes, uint64_t id, const char *name,
+	       char path[PATH_MAX], struct error *err);
+
+size_t nodes_count(struct nodes *nodes);

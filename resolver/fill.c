@@ -1,0 +1,142 @@
+#include "resolver/fill.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/str.h"
+
+#define AGAIN_AFTER_MS 30000
+
+/* Whether the entry is settled, for good or ill. */
+static bool try_entry(struct resolver *resolver, struct query *query,
+		      const struct build *build, size_t index,
+		      struct fill *fill)
+{
+	const struct entry *entry = &build->tree->entries[index];
+	struct content content = build_content(build, entry);
+	struct error err;
+
+	if (!entry_is_served_file(entry))
+		return true;
+
+	auto_close int fd = content_open(resolver->cache, query, &content,
+					 URGENCY_AHEAD, &err);
+	if (fd == -EINPROGRESS)
+		return false;
+	if (fd >= 0) {
+		fill->done_bytes += entry->size;
+		fill->done_files++;
+	} else if (!fill->failure.code) {
+		fill->failure = err;
+	}
+	if (fd < 0 && fd != -EBADMSG)
+		fill->next = build->tree->count;
+	return true;
+}
+
+int fill_step(struct resolver *resolver, struct query *query,
+	      const struct build *build, struct fill *fill, struct error *err)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < fill->waiting; i++)
+		if (!try_entry(resolver, query, build, fill->window[i], fill))
+			fill->window[kept++] = fill->window[i];
+	fill->waiting = kept;
+	while (fill->waiting < FILL_WINDOW && fill->next < build->tree->count) {
+		size_t index = fill->next++;
+
+		if (!try_entry(resolver, query, build, index, fill))
+			fill->window[fill->waiting++] = index;
+	}
+	if (fill->waiting > 0)
+		return -EINPROGRESS;
+	return fill->failure.code ? error_copy(err, &fill->failure) : 0;
+}
+
+struct errand {
+	struct query query;
+	struct resolver *resolver;
+	struct remote remote;
+	char commit[COMMIT_SIZE];
+	char variant[VARIANT_SIZE];
+	char key[DIGEST_HEX_SIZE + 8];
+	struct fill fill;
+};
+
+/* Notes the clock_ms from which the build may be filled again. */
+static void note_next_time(struct resolver *resolver, const char *key,
+			   int64_t time_ms)
+{
+	int64_t *note = malloc(sizeof(*note));
+	struct error ignored;
+
+	if (!note)
+		return;
+	*note = time_ms;
+	memo_put(resolver->memo, NULL, key, note, sizeof(*note), free,
+		 &ignored);
+}
+
+static int errand_step(struct query *query)
+{
+	struct errand *errand = query->context;
+	struct build build;
+	int rc =
+		build_get(errand->resolver, query, &errand->remote,
+			  errand->commit, errand->variant, &build, &query->err);
+
+	if (rc < 0)
+		return rc;
+	return fill_step(errand->resolver, query, &build, &errand->fill,
+			 &query->err);
+}
+
+static void errand_done(struct query *query, int result)
+{
+	struct errand *errand = query->context;
+
+	if (result < 0 && result != -ECANCELED)
+		log_warning("could not fetch ahead: %s", query->err.text);
+	if (result < 0)
+		note_next_time(errand->resolver, errand->key,
+			       clock_ms() + AGAIN_AFTER_MS);
+	query_end(query);
+	free(errand);
+}
+
+static void errand_start(void *arg)
+{
+	struct errand *errand = arg;
+
+	query_start(&errand->query);
+}
+
+void fill_in_background(struct resolver *resolver, struct query *query,
+			const struct build *build)
+{
+	char hex[DIGEST_HEX_SIZE], key[DIGEST_HEX_SIZE + 8];
+
+	digest_to_hex(&build->tree->fingerprint, hex);
+	STR_FORMAT(key, "fill %s", hex);
+
+	const int64_t *next_ms = memo_get(resolver->memo, query, key);
+	if (next_ms && clock_ms() < *next_ms)
+		return;
+
+	struct errand *errand = calloc(1, sizeof(*errand));
+	if (!errand)
+		return;
+	note_next_time(resolver, key, INT64_MAX);
+	errand->query = (struct query){ .step = errand_step,
+					.done = errand_done,
+					.context = errand };
+	errand->resolver = resolver;
+	errand->remote = build->tree->remote;
+	STR_COPY(errand->commit, build->tree->commit);
+	STR_COPY(errand->variant, build->name);
+	STR_COPY(errand->key, key);
+	/* Even the first step reads every cached file, so it is not run here.
+	 */
+	if (pool_submit(resolver->chores, errand_start, errand) < 0)
+		free(errand);
+}

@@ -1,0 +1,382 @@
+#include "resolver/resolve.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/str.h"
+#include "resolver/explain.h"
+#include "resolver/redirect.h"
+#include "resolver/revision.h"
+#include "resolver/select.h"
+
+#define MAX_REDIRECTS 4
+#define MAX_VERSIONS_TRIED 6
+
+struct search {
+	struct resolver *resolver;
+	struct query *query;
+	const struct wish *wish;
+	struct resolution *resolution;
+	struct kernel_name name; /* that the commit was reached by */
+	unsigned int redirects;
+};
+
+static int resolve_name(struct search *search, const struct kernel_name *name,
+			struct error *err);
+
+void resolution_warn(struct resolution *resolution, const char *format, ...)
+{
+	va_list args;
+
+	if (resolution->warning_count == RESOLUTION_MAX_WARNINGS)
+		return;
+
+	char *text = resolution->warnings[resolution->warning_count++];
+	va_start(args, format);
+	vsnprintf(text, ERROR_TEXT_SIZE, format, args);
+	va_end(args);
+	str_scrub(text);
+}
+
+static int follow_redirect(struct search *search, const struct content *file,
+			   struct error *err)
+{
+	char subject[CONTENT_SUBJECT_SIZE];
+	auto_buffer struct buffer text = { 0 };
+	struct kernel_name from = search->name, to;
+	int rc = content_read(search->resolver->cache, search->query, file,
+			      REDIRECT_MAX_BYTES, &text, err);
+
+	content_subject(file, subject);
+	if (rc == 0)
+		rc = redirect_parse(text.data, subject, &to, err);
+	if (rc < 0)
+		return rc;
+	if (search->redirects == MAX_REDIRECTS)
+		return error_set(err, EBADMSG,
+				 "%s@%s redirects more than %d times, perhaps "
+				 "in a loop; tell the publisher",
+				 search->wish->name.id, search->wish->name.rev,
+				 MAX_REDIRECTS);
+	resolution_warn(search->resolution, "%s@%s redirects to %s@%s", from.id,
+			from.rev, to.id, to.rev);
+	search->redirects++;
+	rc = resolve_name(search, &to, err);
+	search->redirects--;
+	if (rc == -EACCES || rc == -ENOENT)
+		return error_set(err, -rc, "%s@%s redirects to %s", from.id,
+				 from.rev, err->text);
+	return rc;
+}
+
+/* Succeeds with nothing chosen if no build fits. */
+static int resolve_commit(struct search *search, const struct remote *remote,
+			  const char *commit, struct error *err)
+{
+	struct resolver *resolver = search->resolver;
+	struct resolution *resolution = search->resolution;
+	const struct tree *root, *builds = NULL;
+	struct error builds_err;
+
+	resolution->remote = *remote;
+	STR_COPY(resolution->commit, commit);
+	resolution->chosen = NULL;
+	resolution->choice.count = 0;
+
+	/* Both are asked for at once. */
+	int builds_rc = tree_get(resolver->cache, search->query, remote, commit,
+				 "build", &builds, &builds_err);
+	int rc = tree_get(resolver->cache, search->query, remote, commit, "",
+			  &root, err);
+	if (rc < 0)
+		return rc;
+
+	const struct content status = { root, tree_find(root, REDIRECT_FILE),
+					NULL };
+	if (status.entry && !status.entry->is_dir)
+		return follow_redirect(search, &status, err);
+	if (search->wish->commit_only)
+		return 0;
+
+	const struct entry *build_dir = tree_find(root, "build");
+	if (!build_dir || !build_dir->is_dir)
+		builds = NULL;
+	else if (builds_rc < 0)
+		return builds_rc == -EINPROGRESS ? builds_rc :
+						   error_copy(err, &builds_err);
+	return select_variant(resolver, search->query, search->wish, builds,
+			      resolution, err);
+}
+
+enum standing {
+	STANDING_NONE,
+	STANDING_LISTED, /* it resolves without the network */
+	STANDING_CACHED, /* and its files are all there */
+};
+
+static bool has_answer(const struct search *search)
+{
+	return search->wish->commit_only || search->resolution->chosen;
+}
+
+/* An enum standing, or -EINPROGRESS. The resolution is left undefined. */
+static int standing_of(const struct search *search, const struct remote *remote,
+		       const char *commit)
+{
+	enum patience patience = search->query->patience;
+	size_t warning_count = search->resolution->warning_count;
+	struct search trial = *search;
+	struct error ignored;
+
+	search->query->patience = PATIENCE_NONE;
+	int rc = resolve_commit(&trial, remote, commit, &ignored);
+	search->query->patience = patience;
+	search->resolution->warning_count = warning_count;
+	if (rc == -EINPROGRESS)
+		return rc;
+	if (rc < 0 || !has_answer(search))
+		return STANDING_NONE;
+	if (search->wish->commit_only ||
+	    build_is_cached(search->resolver, &search->resolution->build))
+		return STANDING_CACHED;
+	return STANDING_LISTED;
+}
+
+/* The earlier commit that stands best, and its standing; or -EINPROGRESS. */
+static int find_spare(const struct search *search,
+		      const struct revision *revision, const char **spare)
+{
+	const struct ref *ref = revision->ref;
+	int best = STANDING_NONE;
+
+	for (size_t i = 0; i < ref->earlier_count && best != STANDING_CACHED;
+	     i++) {
+		int standing = standing_of(search, &revision->repo->remote,
+					   ref->earlier[i]);
+
+		if (standing < 0)
+			return standing;
+		if (standing > best) {
+			best = standing;
+			*spare = ref->earlier[i];
+		}
+	}
+	return best;
+}
+
+/* With a spare in hand, nobody waits long or is sent to files out of reach. */
+static int try_head(struct search *search, const struct revision *revision,
+		    bool needs_hub, struct error *err)
+{
+	enum patience patience = search->query->patience;
+	const struct remote *remote = &revision->repo->remote;
+	const struct repo *repo;
+
+	if (patience == PATIENCE_FULL)
+		search->query->patience = PATIENCE_BRIEF;
+
+	int rc = resolve_commit(search, remote, revision->commit, err);
+	if (rc == 0 && !has_answer(search))
+		rc = error_set(err, ENOENT, "it has no build that fits");
+	if (rc == 0 && needs_hub)
+		rc = repo_get(search->resolver->cache, search->query,
+			      remote->hub.id, FRESH_NOW, &repo, err);
+	search->query->patience = patience;
+	return rc;
+}
+
+/* For a branch that has moved since it was cached. */
+static int resolve_moved(struct search *search, const struct revision *revision,
+			 struct error *err)
+{
+	const struct remote *remote = &revision->repo->remote;
+	const struct kernel_name name = search->name;
+	size_t warning_count = search->resolution->warning_count;
+	const char *spare = NULL;
+	int standing = standing_of(search, remote, revision->commit);
+
+	if (standing >= 0 && standing != STANDING_CACHED)
+		standing = find_spare(search, revision, &spare);
+	if (standing < 0)
+		return standing;
+	if (!spare)
+		return resolve_commit(search, remote, revision->commit, err);
+
+	int rc = try_head(search, revision, standing == STANDING_CACHED, err);
+	if (rc == 0 || rc == -EINPROGRESS || rc == -EACCES || rc == -ECANCELED)
+		return rc;
+	search->name = name;
+	search->resolution->warning_count = warning_count;
+	resolution_warn(search->resolution,
+			"%s@%s stays at the cached commit %.12s, because "
+			"%.12s cannot be had: %s",
+			name.id, name.rev, spare, revision->commit, err->text);
+	return resolve_commit(search, remote, spare, err);
+}
+
+static int resolve_name(struct search *search, const struct kernel_name *name,
+			struct error *err)
+{
+	struct revision revision;
+	int rc = revision_find(search->resolver, search->query, name, &revision,
+			       err);
+
+	if (rc < 0)
+		return rc;
+	search->name = *name;
+	if (revision.ref && revision.ref->earlier_count > 0)
+		return resolve_moved(search, &revision, err);
+	return resolve_commit(search, &revision.repo->remote, revision.commit,
+			      err);
+}
+
+/* Whether a version has a build that fits: 1, 0 or -EINPROGRESS. */
+static int version_fits(const struct search *search, const struct ref *version)
+{
+	struct resolution trial = { .target = search->resolution->target,
+				    .remote = search->resolution->remote };
+	const struct wish wish = { .may_guess = search->wish->may_guess };
+	const struct tree *builds;
+	struct error ignored;
+
+	STR_COPY(trial.commit, version->commit);
+	int rc = tree_get(search->resolver->cache, search->query, &trial.remote,
+			  trial.commit, "build", &builds, &ignored);
+	if (rc == 0)
+		rc = select_variant(search->resolver, search->query, &wish,
+				    builds, &trial, &ignored);
+	return rc == -EINPROGRESS ? rc : rc == 0 && trial.chosen;
+}
+
+/* The nearest later version that fits, else the nearest earlier one. */
+static int find_other_version(const struct search *search,
+			      const struct ref **found)
+{
+	const struct resolution *resolution = search->resolution;
+	long own = version_branch_number(search->name.rev);
+	const struct ref *versions[2 * MAX_VERSIONS_TRIED], *next;
+	const struct repo *repo;
+	struct error ignored;
+	size_t count = 0;
+
+	if (repo_get(search->resolver->cache, search->query,
+		     resolution->remote.hub.id, FRESH_ANY, &repo, &ignored) < 0)
+		return 0;
+	for (long after = own; count < MAX_VERSIONS_TRIED &&
+			       (next = revision_next_version(repo, after));
+	     after = version_branch_number(next->name))
+		versions[count++] = next;
+	for (long number = own - 1;
+	     number >= 0 && number >= own - MAX_VERSIONS_TRIED; number--)
+		if ((next = revision_next_version(repo, number - 1)) &&
+		    version_branch_number(next->name) == number)
+			versions[count++] = next;
+
+	for (size_t i = 0; i < count; i++) {
+		if (str_equal(versions[i]->commit, resolution->commit))
+			continue;
+
+		int fits = version_fits(search, versions[i]);
+		if (fits != 0) {
+			*found = versions[i];
+			return fits;
+		}
+	}
+	return 0;
+}
+
+static int refuse(struct search *search, struct error *err)
+{
+	const struct resolution *resolution = search->resolution;
+	const struct kernel_name *name = &search->wish->name;
+	char target[TARGET_TEXT_SIZE], reason[REASON_SIZE], met[REASON_SIZE];
+	enum patience patience = search->query->patience;
+	const struct ref *other = NULL;
+
+	/* The refusal stands without the hint, so it is not worth a wait. */
+	if (patience == PATIENCE_FULL)
+		search->query->patience = PATIENCE_BRIEF;
+	int rc = find_other_version(search, &other);
+	search->query->patience = patience;
+	if (rc < 0)
+		return rc;
+
+	target_format(&resolution->target, target);
+	explain_refusal(&resolution->choice,
+			name_is_commit(search->name.rev) ? "this commit" :
+							   search->name.rev,
+			reason);
+	explain_target_met(&resolution->target, met);
+	if (other)
+		return error_set(
+			err, ENOENT,
+			"%s@%s has no build for %s: %s; %s has a build "
+			"for %s",
+			name->id, name->rev, target, reason, other->name, met);
+	return error_set(err, ENOENT,
+			 "%s@%s has no build for %s: %s; `kernelsfs why` lists "
+			 "every variant",
+			 name->id, name->rev, target, reason);
+}
+
+static int resolve_pinned(struct search *search, struct error *err)
+{
+	const struct pinned *pinned = &search->wish->pinned;
+	const struct repo *repo;
+	int rc = revision_repo(search->resolver, search->query, pinned->id,
+			       FRESH_ANY, &repo, err);
+
+	if (rc < 0)
+		return rc;
+	return resolve_commit(search, &repo->remote, pinned->commit, err);
+}
+
+int resolve(struct resolver *resolver, struct query *query,
+	    const struct wish *wish, struct resolution *resolution,
+	    struct error *err)
+{
+	struct search search = { resolver,   query,	 wish,
+				 resolution, wish->name, 0 };
+	struct revision early;
+	int rc = 0;
+
+	memset(resolution, 0, offsetof(struct resolution, warnings));
+	resolution->warning_count = 0;
+	resolution->target = wish->target;
+	if (wish->remark)
+		resolution_warn(resolution, "%s", wish->remark);
+	if (!wish->commit_only)
+		rc = resolver_complete_target(resolver, query,
+					      &resolution->target, err);
+	/* The Hub can be asked while the GPUs are being probed. */
+	if (rc == -EINPROGRESS && !wish->pinned.commit[0])
+		revision_find(resolver, query, &wish->name, &early, err);
+	if (rc == -ENODEV)
+		return error_set(err, ENODEV, "%s@%s: %s", wish->name.id,
+				 wish->name.rev, err->text);
+	if (rc == 0)
+		rc = wish->pinned.commit[0] ?
+			     resolve_pinned(&search, err) :
+			     resolve_name(&search, &wish->name, err);
+	if (rc < 0 || wish->commit_only)
+		return rc;
+	if (!resolution->chosen)
+		return refuse(&search, err);
+	select_add_warnings(resolver, resolution);
+	return 0;
+}
+
+void resolution_note_served(struct resolver *resolver,
+			    const struct kernel_name *name,
+			    const struct resolution *resolution)
+{
+	char text[KERNEL_TEXT_SIZE], org[NAME_PART_SIZE];
+	struct kernel_name lower = *name;
+
+	/* Every spelling opens, but only one is listed. */
+	str_lower(lower.id);
+	kernel_name_format(&lower, text);
+	name_org_of(lower.id, org);
+	cache_note_served(resolver->cache, org, str_basename(text),
+			  resolution->remote.is_private);
+}

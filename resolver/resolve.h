@@ -1,0 +1,52 @@
+/* From a kernel's name and a target to the build that fits. */
+#pragma once
+
+#include "resolver/build.h"
+#include "resolver/choose.h"
+
+#define RESOLUTION_MAX_WARNINGS 8
+#define MAX_VARIANTS 1000
+
+/* What a process has already been given for a name. */
+struct pinned {
+	char id[REPO_ID_SIZE];	    /* after any rename or redirect */
+	char commit[COMMIT_SIZE];   /* "" if it has been given nothing */
+	char variant[VARIANT_SIZE]; /* "" if that is still open */
+};
+
+struct wish {
+	struct kernel_name name;
+	struct target target; /* what is stated or detected; may be empty */
+	bool may_guess;	      /* see choose.h */
+	bool commit_only;     /* choose no variant */
+	struct pinned pinned;
+	const char *remark; /* a warning to pass on, or NULL */
+};
+
+/* Filled in as far as it got, even on failure. Lent until the next step. */
+struct resolution {
+	struct target target;
+	struct remote remote;	  /* its id is "" until one is known */
+	char commit[COMMIT_SIZE]; /* likewise */
+	struct choice choice;
+	const struct candidate *chosen; /* or NULL */
+	struct build build;		/* if one was chosen */
+	char warnings[RESOLUTION_MAX_WARNINGS][ERROR_TEXT_SIZE];
+	size_t warning_count;
+};
+
+/*
+ * Fetches listings and metadata, never a library. -ENOENT if nothing fits,
+ * with a sentence that says what does not match and what would.
+ */
+int resolve(struct resolver *resolver, struct query *query,
+	    const struct wish *wish, struct resolution *resolution,
+	    struct error *err);
+
+void resolution_warn(struct resolution *resolution, const char *format, ...)
+	PRINTF_LIKE(2);
+
+/* Has `name` shown when the mount's root and its ORG are listed. */
+void resolution_note_served(struct resolver *resolver,
+			    const struct kernel_name *name,
+			    const struct resolution *resolution);

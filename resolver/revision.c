@@ -1,0 +1,206 @@
+#include "resolver/revision.h"
+
+#include <strings.h>
+
+#include "base/str.h"
+#include "resolver/range.h"
+
+#define SHORTEST_COMMIT 5
+
+static int check_trust(struct resolver *resolver, struct query *query,
+		       const char *id, struct error *err)
+{
+	const struct strings *trust = &resolver->settings->trust;
+	bool by_default = !strings_contain_nocase(trust, "none");
+	char org[NAME_PART_SIZE];
+	bool trusted = false;
+
+	name_org_of(id, org);
+	/* "none" is a keyword here, never the organisation of that name. */
+	if (strings_contain_nocase(trust, "all") ||
+	    strings_contain_nocase(trust, id) ||
+	    (strings_contain_nocase(trust, org) &&
+	     strcasecmp(org, "none") != 0))
+		return 0;
+	if (by_default) {
+		int rc = org_is_trusted(resolver->cache, query, id, &trusted,
+					err);
+
+		if (rc < 0 || trusted)
+			return rc;
+	}
+	return error_set(
+		err, EACCES,
+		"%s: %s is not %s; if you trust its code, add trust=%s", id,
+		org,
+		by_default ? "a trusted kernel publisher" :
+			     "in the trust setting",
+		id);
+}
+
+int revision_repo(struct resolver *resolver, struct query *query,
+		  const char *id, enum freshness freshness,
+		  const struct repo **repo, struct error *err)
+{
+	struct error distrust;
+	int trust_rc = check_trust(resolver, query, id, &distrust);
+
+	if (trust_rc == -EACCES &&
+	    strings_contain_nocase(&resolver->settings->trust, "none"))
+		return error_copy(err, &distrust);
+
+	/* Both are asked at once, and a mistyped name is the better answer. */
+	int rc = repo_get(resolver->cache, query, id, freshness, repo, err);
+	if (rc < 0)
+		return rc;
+	if (trust_rc < 0)
+		return trust_rc == -EINPROGRESS ? trust_rc :
+						  error_copy(err, &distrust);
+
+	const char *present = (*repo)->remote.hub.id;
+	if (strcasecmp(present, id) == 0)
+		return 0;
+	rc = check_trust(resolver, query, present, err);
+	if (rc == -EACCES)
+		return error_set(err, EACCES, "%s was renamed to %s", id,
+				 err->text);
+	return rc;
+}
+
+const struct ref *revision_next_version(const struct repo *repo, long after)
+{
+	const struct ref *next = NULL;
+
+	for (size_t i = 0; i < repo->ref_count; i++) {
+		const struct ref *ref = &repo->refs[i];
+		long number = version_branch_number(ref->name);
+
+		if (!ref->is_tag && number > after &&
+		    (!next || number < version_branch_number(next->name)))
+			next = ref;
+	}
+	return next;
+}
+
+static const struct ref *latest_version(const struct repo *repo)
+{
+	const struct ref *latest = NULL;
+
+	for (size_t i = 0; i < repo->ref_count; i++) {
+		const struct ref *ref = &repo->refs[i];
+
+		if (!ref->is_tag &&
+		    version_branch_number(ref->name) >
+			    (latest ? version_branch_number(latest->name) : -1))
+			latest = ref;
+	}
+	return latest;
+}
+
+static const struct ref *highest_tag(const struct repo *repo, const char *range)
+{
+	const struct ref *highest = NULL;
+
+	for (size_t i = 0; i < repo->ref_count; i++) {
+		const struct ref *ref = &repo->refs[i];
+
+		if (ref->is_tag && range_matches(range, ref->name) &&
+		    (!highest ||
+		     range_compare_tags(ref->name, highest->name) > 0))
+			highest = ref;
+	}
+	return highest;
+}
+
+static const struct ref *select_ref(const struct repo *repo, const char *rev)
+{
+	const char *name = rev;
+
+	if (str_equal(rev, "latest"))
+		return latest_version(repo);
+	if (range_begins(rev))
+		return highest_tag(repo, rev);
+	if (!str_skip(&name, "refs/heads/"))
+		str_skip(&name, "refs/tags/");
+	return repo_find_ref(repo, name);
+}
+
+/* What the refs leave out, and only the Hub can turn into a commit. */
+static bool is_unlisted(const char *rev)
+{
+	size_t length = strlen(rev);
+
+	return str_after(rev, "refs/pr/") ||
+	       (length >= SHORTEST_COMMIT && length < COMMIT_SIZE &&
+		strspn(rev, "0123456789abcdefABCDEF") == length);
+}
+
+static int no_such_revision(const struct repo *repo,
+			    const struct kernel_name *name, struct error *err)
+{
+	bool wants_tag = range_begins(name->rev);
+	char known[256] = "";
+
+	if (repo->gone)
+		return error_set(
+			err, ENOENT,
+			"%s@%s: the Hub no longer shows this "
+			"repository; a cached commit can still be named",
+			name->id, name->rev);
+	for (size_t i = 0; i < repo->ref_count; i++) {
+		const struct ref *ref = &repo->refs[i];
+
+		if (strlen(known) + strlen(ref->name) + 8 > sizeof(known)) {
+			STR_APPEND(known, ", ...");
+			break;
+		}
+		STR_APPEND(known, "%s%s", *known ? ", " : "", ref->name);
+	}
+
+	const char *lacks = wants_tag ? "no version tag in that range" :
+					"no such branch, tag or commit";
+	if (str_equal(name->rev, "latest"))
+		lacks = "no version branch such as v1";
+	return error_set(
+		err, ENOENT, "%s@%s: the %s repository has %s; its refs are %s",
+		name->id, name->rev, repo_type_name(repo->remote.hub.type),
+		lacks, *known ? known : "none");
+}
+
+int revision_find(struct resolver *resolver, struct query *query,
+		  const struct kernel_name *name, struct revision *revision,
+		  struct error *err)
+{
+	bool is_commit = name_is_commit(name->rev);
+	const struct repo **repo = &revision->repo;
+
+	*revision = (struct revision){ 0 };
+	int rc =
+		revision_repo(resolver, query, name->id,
+			      is_commit ? FRESH_ANY : FRESH_CURRENT, repo, err);
+	if (rc < 0)
+		return rc;
+	if (is_commit) {
+		STR_COPY(revision->commit, name->rev);
+		return 0;
+	}
+
+	revision->ref = select_ref(*repo, name->rev);
+	if (!revision->ref && is_unlisted(name->rev)) {
+		rc = repo_get_revision(resolver->cache, query, *repo, name->rev,
+				       revision->commit, err);
+		if (rc != -ENOENT)
+			return rc;
+	}
+	if (!revision->ref) {
+		rc = revision_repo(resolver, query, name->id, FRESH_MISS, repo,
+				   err);
+		if (rc < 0)
+			return rc;
+		revision->ref = select_ref(*repo, name->rev);
+	}
+	if (!revision->ref)
+		return no_such_revision(*repo, name, err);
+	STR_COPY(revision->commit, revision->ref->commit);
+	return 0;
+}

@@ -1,0 +1,28 @@
+/* From a name to a commit, for a publisher who is trusted. */
+#pragma once
+
+#include "cache/repo.h"
+#include "resolver/name.h"
+#include "resolver/resolver.h"
+
+struct revision {
+	const struct repo *repo;
+	const struct ref *ref; /* NULL if REV was no branch or tag */
+	char commit[COMMIT_SIZE];
+};
+
+/*
+ * Looks a repository up, following renames. -EACCES unless it is trusted
+ * under both names.
+ */
+int revision_repo(struct resolver *resolver, struct query *query,
+		  const char *id, enum freshness freshness,
+		  const struct repo **repo, struct error *err);
+
+/* A full commit is taken at its word: listing it shows whether it exists. */
+int revision_find(struct resolver *resolver, struct query *query,
+		  const struct kernel_name *name, struct revision *revision,
+		  struct error *err);
+
+/* The branch v<N> with the lowest N above `after`, or NULL. */
+const struct ref *revision_next_version(const struct repo *repo, long after);

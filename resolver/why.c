@@ -1,0 +1,79 @@
+#include "resolver/why.h"
+
+#include "base/str.h"
+#include "resolver/explain.h"
+
+static void add_target(cJSON *report, const struct target *target)
+{
+	cJSON *keys = json_add_object(report, "target");
+	char value[TARGET_TEXT_SIZE];
+
+	for (int key = 0; key < KEY_COUNT; key++) {
+		if (!target_has(target, key))
+			continue;
+
+		cJSON *item =
+			json_add_object(keys, target_key_name(target, key));
+		target_format_value(target, key, value);
+		json_add_string(item, "value", value);
+		json_add_string(item, "from", origin_name(target->origin[key]));
+	}
+}
+
+static void add_variant(cJSON *variants, const struct resolution *resolution,
+			const struct candidate *candidate)
+{
+	cJSON *item = json_add_object(variants, NULL);
+	const char *verdict = candidate->misfits ? "rejected" : "accepted";
+	const char *usual = "its name fits, but it is not the first choice";
+	char reason[REASON_SIZE];
+
+	explain_candidate(&resolution->choice, candidate, reason);
+	if (candidate_misfits(candidate, AXIS_NAME)) {
+		verdict = "skipped";
+	} else if (candidate == resolution->chosen) {
+		verdict = "chosen";
+		usual = "the best fit";
+	} else if (!resolution->chosen) {
+		usual = "its name fits";
+	}
+	json_add_string(item, "name", candidate->name);
+	json_add_string(item, "verdict", verdict);
+	json_add_string(item, "reason", *reason ? reason : usual);
+}
+
+void why_add_warnings(cJSON *report, const struct resolution *resolution)
+{
+	cJSON *warnings = json_add_array(report, "warnings");
+
+	for (size_t i = 0; i < resolution->warning_count; i++)
+		json_add_string(warnings, NULL, resolution->warnings[i]);
+}
+
+cJSON *why_report(const struct wish *wish, const struct resolution *resolution,
+		  const struct error *failure)
+{
+	const struct build *build = failure ? NULL : &resolution->build;
+	const char *id = resolution->remote.hub.id;
+	char kernel[KERNEL_TEXT_SIZE];
+	cJSON *report = json_new();
+
+	kernel_name_format(&wish->name, kernel);
+	json_add_string(report, "kernel", kernel);
+	json_add_string(report, "repo", *id ? id : wish->name.id);
+	json_add_string(report, "commit",
+			resolution->commit[0] ? resolution->commit : NULL);
+	json_add_string(report, "variant", build ? build->name : NULL);
+	json_add_string(report, "verified", build ? build_level(build) : NULL);
+	json_add_string(report, "error", failure ? failure->text : NULL);
+	json_add_string(report, "errno",
+			failure ? error_name(failure->code) : NULL);
+	add_target(report, &resolution->target);
+
+	cJSON *variants = json_add_array(report, "variants");
+	for (size_t i = 0; i < resolution->choice.count; i++)
+		add_variant(variants, resolution,
+			    &resolution->choice.candidates[i]);
+	why_add_warnings(report, resolution);
+	return report;
+}

@@ -1,0 +1,11 @@
+/* The report that `kernelsfs why` and the mount's .why/ share. */
+#pragma once
+
+#include "resolver/resolve.h"
+
+/* `failure` is NULL if it resolved. The caller deletes the result. */
+cJSON *why_report(const struct wish *wish, const struct resolution *resolution,
+		  const struct error *failure);
+
+/* Its "warnings", which other reports have too. */
+void why_add_warnings(cJSON *report, const struct resolution *resolution);
