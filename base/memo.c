@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "base/clock.h"
 #include "base/str.h"
 #include "base/table.h"
 
@@ -115,4 +116,24 @@ int memo_put(struct memo *memo, struct query *query, const char *key,
 	DL_APPEND(memo->by_age, note);
 	memo->used_bytes += note->size_bytes;
 	return query ? lend(note, query, err) : 0;
+}
+
+void memo_mark(struct memo *memo, const char *key, int64_t duration_ms)
+{
+	int64_t *until_ms = malloc(sizeof(*until_ms));
+	struct error ignored;
+
+	if (!until_ms)
+		return;
+	*until_ms = clock_ms() + duration_ms;
+	memo_put(memo, NULL, key, until_ms, sizeof(*until_ms), free, &ignored);
+}
+
+bool memo_is_marked(struct memo *memo, const char *key)
+{
+	struct note *note;
+
+	LOCK_SCOPE(&memo->lock);
+	HASH_FIND_STR(memo->by_key, key, note);
+	return note && clock_ms() < *(const int64_t *)note->value;
 }

@@ -20,3 +20,8 @@ void *memo_get(struct memo *memo, struct query *query, const char *key);
 int memo_put(struct memo *memo, struct query *query, const char *key,
 	     void *value, size_t size_bytes, void (*release)(void *value),
 	     struct error *err);
+
+/* A note with no value, for "not again so soon". Eviction can end it early. */
+#define MEMO_FOR_GOOD (INT64_MAX / 2)
+void memo_mark(struct memo *memo, const char *key, int64_t duration_ms);
+bool memo_is_marked(struct memo *memo, const char *key);

@@ -1,6 +1,7 @@
 #include "cache/repo.h"
 
 #include <strings.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/str.h"
@@ -192,29 +193,49 @@ static int parse_repo(const struct document *document, const cJSON *record,
 static const struct document_kind repo_kind = { "refs", fetch_repo, parse_repo,
 						free };
 
+/*
+ * A branch that was pushed a moment ago must be found, so a miss has the refs
+ * fetched again. But stray names must not spend the Hub's quota, so only once
+ * in MISS_MS.
+ */
+static int get_after_miss(struct cache *cache, struct query *query,
+			  const struct document *document, const void **value,
+			  struct error *err)
+{
+	char key[REPO_ID_SIZE + 8];
+
+	STR_FORMAT(key, "missed %s", document->owner);
+	str_lower(key);
+
+	bool lately = memo_is_marked(cache->memo, key);
+	int64_t max_age_ms = lately ? MIN(MISS_MS, cache->refresh_ms) : 0;
+	int rc = document_get_fresh(cache, query, document, max_age_ms, value,
+				    err);
+	if (rc == 0 && !lately)
+		memo_mark(cache->memo, key, MISS_MS);
+	return rc;
+}
+
 int repo_get(struct cache *cache, struct query *query, const char *id,
 	     enum freshness freshness, const struct repo **repo,
 	     struct error *err)
 {
 	struct document document = repo_document(id);
 	const void **value = (const void **)repo;
-	int64_t max_age_ms = MISS_MS;
 
 	if (freshness == FRESH_ANY)
 		return document_get(cache, query, &document, value, err);
 	if (freshness == FRESH_CURRENT)
 		return document_get_current(cache, query, &document, value,
 					    err);
-	if (freshness == FRESH_NOW) {
-		int rc = cache_may_fetch(cache, query->patience, id, err);
+	if (freshness == FRESH_MISS)
+		return get_after_miss(cache, query, &document, value, err);
 
-		if (rc < 0)
-			return rc;
-		max_age_ms = JUST_NOW_MS;
-	}
-	if (cache->refresh_ms < max_age_ms)
-		max_age_ms = cache->refresh_ms;
-	return document_get_fresh(cache, query, &document, max_age_ms, value,
+	int rc = cache_may_fetch(cache, query->patience, id, err);
+	if (rc < 0)
+		return rc;
+	return document_get_fresh(cache, query, &document,
+				  MIN(JUST_NOW_MS, cache->refresh_ms), value,
 				  err);
 }
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <signal.h>
 
+#include "base/clock.h"
 #include "base/message.h"
 #include "base/str.h"
 #include "base/table.h"
@@ -23,6 +24,7 @@ struct acquaintance {
 };
 
 struct callers {
+	struct pins *pins;
 	int control;
 	bool identify_only;
 	struct pool *lanes[LANES];
@@ -39,13 +41,14 @@ static void acquaintance_free(struct acquaintance *acquaintance)
 	free(acquaintance);
 }
 
-struct callers *callers_new(int control, bool identify_only)
+struct callers *callers_new(struct pins *pins, int control, bool identify_only)
 {
 	struct callers *callers = calloc(1, sizeof(*callers));
 
 	if (!callers)
 		return NULL;
 	pthread_mutex_init(&callers->lock, NULL);
+	callers->pins = pins;
 	callers->control = control;
 	callers->identify_only = identify_only;
 	for (size_t i = 0; i < LANES; i++) {
@@ -158,62 +161,69 @@ static int new_inspector(const struct callers *callers)
 	return rc < 0 ? rc : take_fd(&ours);
 }
 
-static int ask(struct callers *callers, int inspector,
-	       const struct inspection *inspection, struct caller *caller)
-{
-	auto_close int owned = inspector;
-	auto_close int witness = -1;
-
-	if (inspector < 0)
-		return -EPIPE;
-
-	ssize_t length =
-		message_send(inspector, inspection, sizeof(*inspection), -1);
-	if (length == 0)
-		length = message_receive(inspector, caller, sizeof(*caller),
-					 &witness, INSPECTION_MS);
-	if (length != sizeof(*caller))
-		return length == -ETIMEDOUT ? -ETIMEDOUT : -EPIPE;
-	remember(callers, inspection->tid, &caller->id, &witness);
-	keep_inspector(callers, &owned);
-	return 0;
-}
-
-/* An idle inspector may have ended since, so a new one gets a second try. */
-static int ask_any(struct callers *callers, const struct inspection *inspection,
-		   struct caller *caller)
-{
-	int rc = ask(callers, take_idle_inspector(callers), inspection, caller);
-
-	if (rc == -EPIPE)
-		rc = ask(callers, new_inspector(callers), inspection, caller);
-	return rc;
-}
-
 struct job {
 	struct callers *callers;
 	struct inspection inspection;
 	struct caller caller;
 };
 
-static int inspect(void *arg, struct error *err)
+static int ask(struct job *job, int inspector, int *witness)
 {
-	struct job *job = arg;
+	auto_close int owned = inspector;
+	int64_t began_ms = clock_ms();
+
+	if (inspector < 0)
+		return -EPIPE;
+
+	ssize_t length = message_send(inspector, &job->inspection,
+				      sizeof(job->inspection), -1);
+	if (length == 0)
+		length = message_receive(inspector, &job->caller,
+					 sizeof(job->caller), witness,
+					 (INSPECTION_S + 1) * 1000);
+	if (length != sizeof(job->caller))
+		return clock_ms() - began_ms > 1000 ? -ETIMEDOUT : -EPIPE;
+	keep_inspector(job->callers, &owned);
+	return 0;
+}
+
+/* An idle inspector may have ended since, so a new one gets a second try. */
+static int ask_any(struct job *job, int *witness)
+{
+	int rc = ask(job, take_idle_inspector(job->callers), witness);
+
+	return rc == -EPIPE ? ask(job, new_inspector(job->callers), witness) :
+			      rc;
+}
+
+/* Its pins still need to know who it is. */
+static void settle_for_identity(struct job *job, int *witness)
+{
 	struct process known = { 0 };
 
-	(void)err;
-	if (ask_any(job->callers, &job->inspection, &job->caller) == 0)
-		return 0;
-
-	/* Its pins still need to know who it is. */
 	job->inspection.identify_only = true;
-	if (ask_any(job->callers, &job->inspection, &job->caller) == 0) {
+	if (ask_any(job, witness) == 0) {
 		known.id = job->caller.id;
 		known.image = job->caller.image;
 	}
 	caller_uninspected(&job->caller, &known,
 			   "its files could not be read in time");
-	return 0;
+}
+
+static int inspect(void *arg, struct error *err)
+{
+	struct job *job = arg;
+	auto_close int witness = -1;
+
+	if (ask_any(job, &witness) < 0)
+		settle_for_identity(job, &witness);
+
+	/* In this order, so that to be recognised is to have sound pins. */
+	int rc = pins_meet(job->callers->pins, &job->caller, err);
+	if (rc == 0)
+		remember(job->callers, job->inspection.tid, &job->caller.id,
+			 &witness);
+	return rc;
 }
 
 int callers_inspect(struct callers *callers, struct query *query,

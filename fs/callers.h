@@ -2,17 +2,18 @@
 #pragma once
 
 #include "base/query.h"
-#include "resolver/caller.h"
+#include "fs/pins.h"
 
 struct callers;
 
 /* `control` is the socket to the supervisor. NULL if out of memory. */
-struct callers *callers_new(int control, bool identify_only);
+struct callers *callers_new(struct pins *pins, int control, bool identify_only);
 void callers_free(struct callers *callers);
 
 /*
- * Has a thread's process inspected, afresh for each `serial`. -EINPROGRESS
- * until then. A caller that cannot be inspected is no failure.
+ * Has a thread's process inspected, afresh for each `serial`, and brings its
+ * pins up to date. -EINPROGRESS until then. A caller that cannot be inspected
+ * is no failure.
  */
 int callers_inspect(struct callers *callers, struct query *query,
 		    uint64_t serial, pid_t tid, uid_t uid,

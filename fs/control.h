@@ -23,7 +23,7 @@ struct control_message {
 };
 
 /* An inspector that takes longer than this ends itself, if it can. */
-#define INSPECTION_MS 5000
+#define INSPECTION_S 5
 
 /*
  * From the worker to an inspector, which answers with a struct caller and, if

@@ -115,7 +115,7 @@ int inspector_main(int socket)
 	prctl(PR_SET_NAME, "kernelsfs-look");
 	while (message_receive(socket, &inspection, sizeof(inspection), NULL,
 			       -1) == sizeof(inspection)) {
-		alarm(INSPECTION_MS / 1000 + 1);
+		alarm(INSPECTION_S);
 		if (!answer(socket, &inspection))
 			break;
 		alarm(0);

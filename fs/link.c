@@ -15,8 +15,6 @@ static int meet_caller(struct visit *visit)
 
 	int rc = callers_inspect(mount->callers, &visit->query, visit->serial,
 				 visit->tid, visit->uid, &caller, err);
-	if (rc == 0)
-		rc = pins_meet(mount->pins, &caller, err);
 	if (rc < 0)
 		return rc;
 	visit->caller = malloc(sizeof(caller));
@@ -77,14 +75,13 @@ static void announce(struct visit *visit, const struct resolution *resolution,
 {
 	struct resolver *resolver = visit->mount->resolver;
 	char name[KERNEL_TEXT_SIZE], line[ERROR_TEXT_SIZE];
-	struct error ignored;
 
 	kernel_name_format(&visit->place.name, name);
 	STR_FORMAT(line, "%s is %s@%s%s%s", name, answer->id, answer->commit,
 		   answer->variant[0] ? "/build/" : "", answer->variant);
-	if (memo_get(resolver->memo, &visit->query, line))
+	if (memo_is_marked(resolver->memo, line))
 		return;
-	memo_put(resolver->memo, NULL, line, malloc(1), 1, free, &ignored);
+	memo_mark(resolver->memo, line, MEMO_FOR_GOOD);
 	log_info("%s", line);
 	for (size_t i = 0; i < resolution->warning_count; i++)
 		log_warning("%s: %s", name, resolution->warnings[i]);

@@ -240,7 +240,7 @@ static int attend(struct supervisor *supervisor, int timeout_ms,
 	while (read(supervisor->signals, &signal, sizeof(signal)) > 0)
 		if (signal.ssi_signo != SIGCHLD)
 			supervisor->stopping = true;
-	return events[0].revents ? reap(supervisor, err) : 0;
+	return reap(supervisor, err);
 }
 
 static void stop_children(struct supervisor *supervisor)

@@ -109,7 +109,8 @@ static int mount_open(struct mount *mount, struct error *err)
 		rc = parking_open(&mount->parking, err);
 	if (rc < 0)
 		return rc;
-	mount->callers = callers_new(WORKER_CONTROL_FD, settings->nocaller);
+	mount->callers =
+		callers_new(mount->pins, WORKER_CONTROL_FD, settings->nocaller);
 	mount->handles = handles_new();
 	return mount->callers && mount->handles ? 0 : error_no_memory(err);
 }

@@ -1,6 +1,5 @@
 #include "resolver/fill.h"
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "base/str.h"
 
@@ -63,20 +62,6 @@ struct errand {
 	struct fill fill;
 };
 
-/* Notes the clock_ms from which the build may be filled again. */
-static void note_next_time(struct resolver *resolver, const char *key,
-			   int64_t time_ms)
-{
-	int64_t *note = malloc(sizeof(*note));
-	struct error ignored;
-
-	if (!note)
-		return;
-	*note = time_ms;
-	memo_put(resolver->memo, NULL, key, note, sizeof(*note), free,
-		 &ignored);
-}
-
 static int errand_step(struct query *query)
 {
 	struct errand *errand = query->context;
@@ -98,8 +83,7 @@ static void errand_done(struct query *query, int result)
 	if (result < 0 && result != -ECANCELED)
 		log_warning("could not fetch ahead: %s", query->err.text);
 	if (result < 0)
-		note_next_time(errand->resolver, errand->key,
-			       clock_ms() + AGAIN_AFTER_MS);
+		memo_mark(errand->resolver->memo, errand->key, AGAIN_AFTER_MS);
 	query_end(query);
 	free(errand);
 }
@@ -111,22 +95,20 @@ static void errand_start(void *arg)
 	query_start(&errand->query);
 }
 
-void fill_in_background(struct resolver *resolver, struct query *query,
-			const struct build *build)
+void fill_in_background(struct resolver *resolver, const struct build *build)
 {
 	char hex[DIGEST_HEX_SIZE], key[DIGEST_HEX_SIZE + 8];
 
 	digest_to_hex(&build->tree->fingerprint, hex);
 	STR_FORMAT(key, "fill %s", hex);
 
-	const int64_t *next_ms = memo_get(resolver->memo, query, key);
-	if (next_ms && clock_ms() < *next_ms)
+	if (memo_is_marked(resolver->memo, key))
 		return;
 
 	struct errand *errand = calloc(1, sizeof(*errand));
 	if (!errand)
 		return;
-	note_next_time(resolver, key, INT64_MAX);
+	memo_mark(resolver->memo, key, MEMO_FOR_GOOD);
 	errand->query = (struct query){ .step = errand_step,
 					.done = errand_done,
 					.context = errand };

@@ -25,5 +25,4 @@ int fill_step(struct resolver *resolver, struct query *query,
 	      const struct build *build, struct fill *fill, struct error *err);
 
 /* Does the same with nobody waiting, unless that has been done lately. */
-void fill_in_background(struct resolver *resolver, struct query *query,
-			const struct build *build);
+void fill_in_background(struct resolver *resolver, const struct build *build);

@@ -102,6 +102,6 @@ int snapshot_open(struct resolver *resolver, struct query *query,
 
 	int fd = veto_open(resolver, query, build, spot->entry, view, err);
 	if ((fd >= 0 || fd == -EINPROGRESS) && !entry_is_metadata(spot->entry))
-		fill_in_background(resolver, query, build);
+		fill_in_background(resolver, build);
 	return fd;
 }

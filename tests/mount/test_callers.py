@@ -182,12 +182,12 @@ def test_root_s_mount_reads_nothing_that_the_caller_could_not(
     assert "version.py" in assert_gets_the_mount_s_target(caller, kernel)
 
 
-def test_a_caller_that_forbids_inspection_gets_the_mount_s_target(
+def test_root_inspects_a_caller_that_is_not_dumpable(
     kernelsfs: Kernelsfs, callers: Callers, installer: Installer, kernel: Kernel
 ) -> None:
     caller = callers.start(kernelsfs.mount("torch=2.8"), installer.pip("2.9.0"))
     caller.become(NOBODY, dumpable=False)
-    assert "inspect" in assert_gets_the_mount_s_target(caller, kernel)
+    assert caller.variant(kernel.ref) == TORCH29
 
 
 def test_nocaller_gives_everyone_the_mount_s_target(
