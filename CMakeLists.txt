@@ -53,6 +53,8 @@ add_layer(resolver PUBLIC cache PRIVATE PkgConfig::ELF ${CMAKE_DL_LIBS})
 add_layer(fs PUBLIC resolver PRIVATE PkgConfig::FUSE)
 target_compile_definitions(fs PRIVATE FUSE_USE_VERSION=314)
 
+include(resolver/sigstore/embed.cmake OPTIONAL)
+
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(kernelsfs ${cli_sources})
 target_link_libraries(kernelsfs PRIVATE fs)
@@ -79,4 +81,5 @@ install(CODE "
 
 if(BUILD_TESTING)
   add_subdirectory(tests/unit)
+  include(tests/fuzz/fuzz.cmake OPTIONAL)
 endif()

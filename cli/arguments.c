@@ -11,6 +11,9 @@ static const struct {
 	[OPTION_PYTHON] = { "python", true },
 	[OPTION_PID] = { "pid", true },
 	[OPTION_ALL_VARIANTS] = { "all-variants", false },
+	[OPTION_TO] = { "to", true },
+	[OPTION_HASHES] = { "hashes", false },
+	[OPTION_BUNDLE] = { "bundle", true },
 };
 
 int exit_refused(const struct error *err)
@@ -110,6 +113,7 @@ int arguments_parse(const struct command *command, char **argv,
 		if (only_operands || word[0] != '-') {
 			if (!strings_add(&arguments->operands, *argv++))
 				rc = error_no_memory(err);
+			arguments->before_dashes += !only_operands;
 		} else if (str_equal(word, "--")) {
 			only_operands = true;
 			argv++;

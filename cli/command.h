@@ -16,6 +16,9 @@ enum option {
 	OPTION_PYTHON,
 	OPTION_PID,
 	OPTION_ALL_VARIANTS,
+	OPTION_TO,
+	OPTION_HASHES,
+	OPTION_BUNDLE,
 	OPTION_COUNT
 };
 
@@ -28,6 +31,7 @@ struct arguments {
 	struct strings operands;
 	/* Each value that was given; "" each time for one that takes none. */
 	struct strings options[OPTION_COUNT];
+	size_t before_dashes; /* how many operands came before any "--" */
 	bool wants_help;
 };
 
@@ -46,6 +50,9 @@ struct command {
 
 extern const struct command command_mount, command_why, command_info,
 	command_list, command_fetch;
+extern const struct command __attribute__((weak)) command_run, command_export,
+	command_lock, command_env, command_verify, command_verify_signature,
+	command_cache, command_status, command_reload;
 
 /* -EINVAL names what is wrong. Clear `arguments` even after a failure. */
 int arguments_parse(const struct command *command, char **argv,

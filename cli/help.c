@@ -14,9 +14,16 @@ static const char settings_help[] =
 	"Settings, as -o NAME=VALUE on a mount or --NAME VALUE on a command:\n"
 	"  endpoint=URL     the Hub, for a command (HF_ENDPOINT)\n"
 	"  cache=DIR        (/var/cache/kernelsfs, or ~/.cache/kernelsfs)\n"
+	"  cache_max=SIZE   before builds are evicted (20G)\n"
+	"  seed=DIR         another cache, tried before the network\n"
+	"  mirror=URL       tried before the Hub, for file contents\n"
 	"  offline          use no network (HF_HUB_OFFLINE)\n"
 	"  refresh=TIME     until a branch is checked again (3600)\n"
 	"  timeout=TIME     without progress, until an error (300)\n"
+	"  lock=FILE        a kernels.lock, which pins its kernels\n"
+	"  locked           refuse kernels that it does not pin\n"
+	"  signatures=MODE  off, warn or require (warn)\n"
+	"  signer=ID, issuer=URL, trusted_root=FILE   whose signatures count\n"
 	"  trust=WHO        add ORG, ORG/NAME or all; none drops the default\n"
 	"  token_file=FILE  a Hugging Face token\n"
 	"  skip_arch=REPO   do not check this kernel against the GPUs\n"
@@ -45,7 +52,9 @@ void help_for_all(const struct command *const *commands, size_t count)
 	       "\n"
 	       "Commands:\n");
 	for (size_t i = 0; i < count; i++)
-		printf("  %-8s %s\n", commands[i]->name, commands[i]->summary);
+		if (commands[i])
+			printf("  %-16s %s\n", commands[i]->name,
+			       commands[i]->summary);
 	printf("%s\n"
 	       "kernelsfs COMMAND --help says more, and kernelsfs --version the "
 	       "version.\n"

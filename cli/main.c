@@ -8,8 +8,20 @@
 #include "resolver/host/gpus.h"
 
 static const struct command *const commands[] = {
-	&command_mount, &command_why,	&command_info,
-	&command_list,	&command_fetch,
+	&command_mount,
+	&command_run,
+	&command_why,
+	&command_info,
+	&command_list,
+	&command_fetch,
+	&command_export,
+	&command_lock,
+	&command_env,
+	&command_verify,
+	&command_verify_signature,
+	&command_cache,
+	&command_status,
+	&command_reload,
 };
 
 static int run_command(const struct command *command, char **argv)
@@ -45,7 +57,7 @@ static int dispatch(char **argv)
 	for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
 		const struct command *command = commands[i];
 
-		if (str_equal(name, command->name))
+		if (command && str_equal(name, command->name))
 			return command->run_raw ?
 				       command->run_raw(argv + 1) :
 				       run_command(command, argv + 1);

@@ -135,6 +135,79 @@ static int parse_repo(void *field, const char *name, char value[PATH_MAX],
 	return add_to_list(field, value, err);
 }
 
+static int parse_seed(void *field, const char *name, char value[PATH_MAX],
+		      struct error *err)
+{
+	int rc = make_absolute(name, value, err);
+
+	return rc < 0 ? rc : add_to_list(field, value, err);
+}
+
+static int parse_mirror(void *field, const char *name, char value[PATH_MAX],
+			struct error *err)
+{
+	char endpoint[ENDPOINT_SIZE];
+
+	if (hub_parse_endpoint(value, endpoint, err) < 0)
+		return error_set(err, EINVAL, "%s: %s", name, err->text);
+	return add_to_list(field, endpoint, err);
+}
+
+static int parse_signer(void *field, const char *name, char value[PATH_MAX],
+			struct error *err)
+{
+	(void)name;
+	return add_to_list(field, value, err);
+}
+
+static int parse_issuer(void *field, const char *name, char value[PATH_MAX],
+			struct error *err)
+{
+	if (!str_copy(field, ENDPOINT_SIZE, value))
+		return malformed(name, value, "a URL", err);
+	return 0;
+}
+
+static int parse_signatures(void *field, const char *name, char value[PATH_MAX],
+			    struct error *err)
+{
+	static const char *const modes[] = { "off", "warn", "require" };
+
+	for (size_t i = 0; i < ARRAY_LEN(modes); i++) {
+		if (strcasecmp(value, modes[i]) == 0) {
+			*(enum signatures *)field = i;
+			return 0;
+		}
+	}
+	return malformed(name, value, "off, warn or require", err);
+}
+
+/* "20G", "1.5 GiB" and "512mb" all count in powers of 1024, as du does. */
+static int parse_size(void *field, const char *name, char value[PATH_MAX],
+		      struct error *err)
+{
+	static const char units[] = "kmgt";
+	char text[32], *end;
+
+	STR_COPY(text, value);
+	str_lower(text);
+
+	double bytes = strtod(text, &end);
+	bool numeric = end > text && end == text + strspn(text, "0123456789.");
+	const char *at = end + strspn(end, " ");
+	const char *unit = *at ? strchr(units, *at) : NULL;
+	if (unit) {
+		bytes *= (double)(1ULL << (10 * (unit - units + 1)));
+		at += at[1] == 'i' ? 2 : 1;
+	}
+	str_skip(&at, "b");
+	if (!numeric || *at || bytes < 1 || bytes > 0x1p62)
+		return malformed(name, value, "a size such as 500M or 20G",
+				 err);
+	*(uint64_t *)field = (uint64_t)bytes;
+	return 0;
+}
+
 static int parse_target_key(void *field, const char *name, char value[PATH_MAX],
 			    struct error *err)
 {
@@ -153,6 +226,15 @@ static const struct setting {
 } table[] = {
 	{ "endpoint", parse_endpoint, FIELD(endpoint) },
 	{ "cache", parse_path, FIELD(cache) },
+	{ "cache_max", parse_size, FIELD(cache_max) },
+	{ "seed", parse_seed, FIELD(seeds) },
+	{ "mirror", parse_mirror, FIELD(mirrors) },
+	{ "lock", parse_path, FIELD(lock) },
+	{ "locked", parse_flag, FIELD(locked) },
+	{ "signatures", parse_signatures, FIELD(signatures) },
+	{ "signer", parse_signer, FIELD(signers) },
+	{ "issuer", parse_issuer, FIELD(issuer) },
+	{ "trusted_root", parse_path, FIELD(trusted_root) },
 	{ "offline", parse_flag, FIELD(offline) },
 	{ "refresh", parse_seconds, FIELD(refresh_s) },
 	{ "timeout", parse_timeout, FIELD(timeout_s) },
@@ -245,6 +327,8 @@ int settings_apply(struct settings *settings, const char *text,
 void settings_init(struct settings *settings)
 {
 	*settings = (struct settings){
+		.cache_max = 20ULL << 30,
+		.signatures = SIGNATURES_WARN,
 		.refresh_s = 3600,
 		.timeout_s = 300,
 		.offline = env_is_true(env_get("HF_HUB_OFFLINE") ?
@@ -259,6 +343,10 @@ int settings_finish(struct settings *settings, struct error *err)
 	char cache[PATH_MAX] = "/var/cache";
 	int rc = 0;
 
+	if (settings->locked && !settings->lock[0])
+		return error_set(
+			err, EINVAL,
+			"locked needs lock=FILE to say what is allowed");
 	if (!settings->endpoint[0])
 		rc = settings_set(settings, "endpoint", "hub", err);
 	if (rc < 0 || settings->cache[0])
@@ -283,6 +371,9 @@ int settings_open_log(const struct settings *settings, struct error *err)
 
 void settings_clear(struct settings *settings)
 {
+	strings_clear(&settings->seeds);
+	strings_clear(&settings->mirrors);
+	strings_clear(&settings->signers);
 	strings_clear(&settings->trust);
 	strings_clear(&settings->skip_arch);
 	strings_clear(&settings->given);

@@ -8,17 +8,32 @@
 #include "cache/hub/hub.h"
 #include "resolver/target.h"
 
+enum signatures {
+	SIGNATURES_OFF,
+	SIGNATURES_WARN,
+	SIGNATURES_REQUIRE
+};
+
 struct settings {
 	char endpoint[ENDPOINT_SIZE];
 	char cache[PATH_MAX]; /* paths are absolute, or "" */
 	char token_file[PATH_MAX];
 	char log[PATH_MAX];
+	char lock[PATH_MAX];
+	char trusted_root[PATH_MAX];
+	char issuer[ENDPOINT_SIZE];
 	struct target target;
+	struct strings seeds;
+	struct strings mirrors;
+	struct strings signers;
 	struct strings trust;
 	struct strings skip_arch;
+	uint64_t cache_max;
+	enum signatures signatures;
 	unsigned int refresh_s;
 	unsigned int timeout_s;
 	bool offline;
+	bool locked;
 	bool nocaller;
 	bool allow_other;
 	bool foreground;
