@@ -70,6 +70,7 @@ int channel_open(struct mount *mount, int fd, struct fuse_session **out,
 		return error_no_memory(err);
 
 	phase = shared->init_size ? SILENT : GREETING;
+	shared->restarts += phase == SILENT;
 	if (phase == GREETING && save_init(shared, fd, err) < 0)
 		return error_result(err);
 	fuse_session_process_buf(

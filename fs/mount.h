@@ -15,6 +15,8 @@ struct mount {
 	struct callers *callers;
 	struct handles *handles;
 	struct parking *parking;
+	struct holds *holds;
+	const char *reads; /* "passthrough" or "splice", whichever is in use */
 	pthread_mutex_t failures_lock; /* guards those in `shared` */
 	pid_t supervisor;
 	uid_t uid; /* the owner of every file */

@@ -63,6 +63,7 @@ struct shared {
 	uint32_t init_size;
 	_Alignas(8) char init[256];
 
+	uint64_t restarts; /* how many workers came before this one */
 	_Atomic uint64_t last_handle;
 	uint64_t failure_count;
 	struct failure failures[SHARED_FAILURES];

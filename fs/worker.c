@@ -11,6 +11,7 @@
 #include "fs/channel.h"
 #include "fs/control.h"
 #include "fs/handles.h"
+#include "fs/holds.h"
 #include "fs/request.h"
 
 #define MAX_FUSE_THREADS 16
@@ -40,6 +41,7 @@ static void *sweep(void *arg)
 	while (rest(sweeper)) {
 		callers_sweep(sweeper->mount->callers);
 		pins_sweep(sweeper->mount->pins);
+		holds_sweep(sweeper->mount);
 	}
 	return NULL;
 }
@@ -112,12 +114,15 @@ static int mount_open(struct mount *mount, struct error *err)
 	mount->callers =
 		callers_new(mount->pins, WORKER_CONTROL_FD, settings->nocaller);
 	mount->handles = handles_new();
-	return mount->callers && mount->handles ? 0 : error_no_memory(err);
+	if (!mount->callers || !mount->handles)
+		return error_no_memory(err);
+	return holds_open(mount, err);
 }
 
 static void mount_close(struct mount *mount)
 {
 	parking_close(mount->parking);
+	holds_close(mount);
 	resolver_close(mount->resolver);
 	callers_free(mount->callers);
 	handles_free(mount->handles);
@@ -143,6 +148,7 @@ static int run(int argc, char **argv, struct error *err)
 {
 	auto_settings struct settings settings;
 	struct mount mount = { .settings = &settings,
+			       .reads = "splice",
 			       .failures_lock = PTHREAD_MUTEX_INITIALIZER,
 			       .supervisor = getppid(),
 			       .uid = getuid(),
