@@ -1,4 +1,5 @@
 #include "cache/internal.h"
+#include "cache/store/seed.h"
 
 #define MEMO_BYTES (24UL * 1024 * 1024)
 /* Each thread has one request out, so these also bound the connections. */
@@ -8,6 +9,26 @@
 #define CHECK_THREADS 4
 
 DEFINE_CLEANUP(struct cache *, cache_close)
+
+static int add_sources(struct cache *cache, const struct cache_config *config,
+		       struct error *err)
+{
+	const struct strings *seeds = config->seeds, *mirrors = config->mirrors;
+	int rc = 0;
+
+	cache->has_seeds = seeds->count > 0;
+	for (size_t i = 0; i < seeds->count && rc == 0; i++)
+		rc = store_add_seed(cache->store, seeds->items[i], err);
+	cache->mirrors = calloc(mirrors->count + 1, sizeof(struct hub *));
+	if (!cache->mirrors)
+		return error_no_memory(err);
+	for (size_t i = 0; i < mirrors->count && rc == 0; i++) {
+		rc = hub_new(mirrors->items[i], "", config->timeout_s,
+			     &cache->mirrors[i], err);
+		cache->mirror_count += rc == 0;
+	}
+	return rc;
+}
 
 int cache_open(const struct cache_config *config, struct cache **out,
 	       struct error *err)
@@ -35,6 +56,8 @@ int cache_open(const struct cache_config *config, struct cache **out,
 		rc = hub_new(config->endpoint, config->token, config->timeout_s,
 			     &cache->hub, err);
 	if (rc == 0)
+		rc = add_sources(cache, config, err);
+	if (rc == 0)
 		*out = take_ptr(&cache);
 	return rc;
 }
@@ -43,6 +66,8 @@ void cache_cancel(struct cache *cache)
 {
 	if (cache->hub)
 		hub_cancel(cache->hub);
+	for (size_t i = 0; i < cache->mirror_count; i++)
+		hub_cancel(cache->mirrors[i]);
 }
 
 void cache_close(struct cache *cache)
@@ -56,6 +81,9 @@ void cache_close(struct cache *cache)
 	pool_free(cache->prefetches);
 	pool_free(cache->checks);
 	memo_free(cache->memo);
+	for (size_t i = 0; i < cache->mirror_count; i++)
+		hub_free(cache->mirrors[i]);
+	free(cache->mirrors);
 	hub_free(cache->hub);
 	store_close(cache->store);
 	free(cache);

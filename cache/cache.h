@@ -18,6 +18,8 @@ struct cache_config {
 	const char *path;
 	const char *endpoint;
 	const char *token; /* "" for none */
+	const struct strings *seeds;
+	const struct strings *mirrors;
 	unsigned int refresh_s;
 	unsigned int timeout_s;
 	bool offline;

@@ -4,10 +4,11 @@
 #include <stdatomic.h>
 
 #include "base/file.h"
+#include "base/log.h"
 #include "base/str.h"
 #include "base/table.h"
 #include "cache/internal.h"
-#include "cache/store/blob.h"
+#include "cache/store/seed.h"
 
 #define KEY_SIZE (2 * DIGEST_HEX_SIZE + 48)
 
@@ -19,7 +20,8 @@ struct order {
 	char commit[COMMIT_SIZE];
 	char path[REPO_PATH_SIZE];
 	char subject[CONTENT_SUBJECT_SIZE];
-	bool brief;
+	enum patience patience;
+	bool is_private;
 };
 
 struct transfer {
@@ -103,30 +105,58 @@ static int receive(void *arg, uint64_t offset, const char *data, size_t length,
 	return draft_add(transfer->draft, data, length, err);
 }
 
-static int transfer_into(const struct order *order, struct draft *draft,
+static int transfer_from(struct hub *hub, bool brief, const struct order *order,
 			 struct error *err)
 {
 	struct cache *cache = order->cache;
-	struct transfer transfer = { .order = order, .draft = draft };
-	struct hub_ask ask = { order->subject, order->brief };
+	AUTO(draft_free) struct draft *draft = NULL;
+	struct hub_ask ask = { order->subject, brief };
+	int rc = draft_new(cache->store, &order->blob, order->subject, &draft,
+			   err);
 
+	if (rc < 0)
+		return rc;
+
+	struct transfer transfer = { .order = order, .draft = draft };
 	pthread_mutex_lock(&cache->lock);
 	DL_APPEND(cache->transfers, &transfer);
 	pthread_mutex_unlock(&cache->lock);
-
-	int rc = hub_download(cache->hub, &ask, &order->repo, order->commit,
-			      order->path, receive, &transfer, err);
-
-	LOCK_SCOPE(&cache->lock);
+	if (order->blob.size > 0)
+		rc = hub_download(hub, &ask, &order->repo, order->commit,
+				  order->path, receive, &transfer, err);
+	pthread_mutex_lock(&cache->lock);
 	DL_DELETE(cache->transfers, &transfer);
-	return rc;
+	pthread_mutex_unlock(&cache->lock);
+	return rc < 0 ? rc : draft_publish(draft, err);
+}
+
+/* A mirror is not even told the name of a private repository. */
+static int fetch_from_network(const struct order *order, struct error *err)
+{
+	struct cache *cache = order->cache;
+	int rc = cache_may_fetch(cache, order->patience, order->subject, err);
+
+	if (rc < 0)
+		return rc;
+	for (size_t i = 0; i < cache->mirror_count && !order->is_private; i++) {
+		if (hub_is_ailing(cache->mirrors[i]))
+			continue;
+		rc = transfer_from(cache->mirrors[i], true, order, err);
+		if (rc == 0 || rc == -ECANCELED || rc == -ENOSPC)
+			return rc;
+		log_warning("a mirror was passed over: %s", err->text);
+	}
+	return transfer_from(cache->hub, order->patience == PATIENCE_BRIEF,
+			     order, err);
 }
 
 static int download(void *arg, struct error *err)
 {
 	const struct order *order = arg;
 	struct store *store = order->cache->store;
-	AUTO(draft_free) struct draft *draft = NULL;
+	const struct seed_wanted wanted = { &order->blob, order->repo.id,
+					    order->commit, order->path,
+					    order->subject };
 
 	/* Another thread or process may have got there first. */
 	auto_close int fd =
@@ -134,11 +164,9 @@ static int download(void *arg, struct error *err)
 	if (fd != -ENODATA)
 		return fd < 0 ? fd : 0;
 
-	int rc = draft_new(store, &order->blob, order->subject, &draft, err);
-	if (rc == 0 && order->blob.size > 0)
-		rc = transfer_into(order, draft, err);
-	if (rc == 0)
-		rc = draft_publish(draft, err);
+	int rc = seed_take(store, &wanted, err);
+	if (rc == -ENODATA)
+		rc = fetch_from_network(order, err);
 	if (rc == 0)
 		seal_later(order);
 	return rc;
@@ -147,10 +175,13 @@ static int download(void *arg, struct error *err)
 static int await_download(struct query *query, const struct order *order,
 			  enum urgency urgency, struct error *err)
 {
+	static const char *const verbs[] = { [PATIENCE_FULL] = "download",
+					     [PATIENCE_BRIEF] = "try",
+					     [PATIENCE_NONE] = "seed" };
 	struct cache *cache = order->cache;
 	char key[KEY_SIZE];
 	struct work work =
-		work_for(order, order->brief ? "try" : "download",
+		work_for(order, verbs[order->patience],
 			 urgency == URGENCY_WANTED ? cache->downloads :
 						     cache->prefetches,
 			 download, key);
@@ -159,9 +190,10 @@ static int await_download(struct query *query, const struct order *order,
 		return error_set(err, EFBIG,
 				 "%s is over the limit of %llu GiB for a file",
 				 order->subject, TREE_MAX_FILE_BYTES >> 30);
-
-	int rc = cache_may_fetch(cache, query->patience, order->subject, err);
-	return rc < 0 ? rc : query_await(query, &work, NULL, err);
+	if (!cache->has_seeds &&
+	    cache_may_fetch(cache, order->patience, order->subject, err) < 0)
+		return error_result(err);
+	return query_await(query, &work, NULL, err);
 }
 
 static int open_cached(struct query *query, const struct order *order,
@@ -191,7 +223,8 @@ int content_open(struct cache *cache, struct query *query,
 	struct order order = { .cache = cache,
 			       .blob = blob_of(content),
 			       .repo = tree->remote.hub,
-			       .brief = query->patience == PATIENCE_BRIEF };
+			       .patience = query->patience,
+			       .is_private = tree->remote.is_private };
 
 	content_subject(content, order.subject);
 	int fd = open_cached(query, &order, err);

@@ -64,14 +64,6 @@ static cJSON *read_record(struct cache *cache, const struct document *document)
 	return store_read(cache->store, &key);
 }
 
-static int64_t checked_at(const cJSON *record)
-{
-	uint64_t time = 0;
-
-	json_number(record, "checked", &time);
-	return (int64_t)time;
-}
-
 /* Parses a record into memory, which also proves it sound. */
 static int memorize(struct cache *cache, const struct document *document,
 		    const cJSON *record, struct error *err)
@@ -93,7 +85,7 @@ static int memorize(struct cache *cache, const struct document *document,
 		return error_no_memory(err);
 	}
 	copy->release = kind->parse ? kind->release : delete_json;
-	copy->checked_at = checked_at(record);
+	copy->checked_at = record_time(record);
 	copy->read_ms = clock_ms();
 	memo_key(document, key);
 	return memo_put(cache->memo, NULL, key, take_ptr(&copy), size,
@@ -160,8 +152,8 @@ static int fetch(void *arg, struct error *err)
 	};
 
 	/* Another thread or process may have got there first. */
-	if (checked_at(before) > order->replaces &&
-	    is_younger(checked_at(before), MISS_MS) &&
+	if (record_time(before) > order->replaces &&
+	    is_younger(record_time(before), MISS_MS) &&
 	    memorize(order->cache, document, before, err) == 0)
 		return 0;
 
@@ -229,7 +221,7 @@ static struct copy *find(struct cache *cache, struct query *query,
 		return copy;
 
 	auto_json cJSON *record = read_record(cache, document);
-	if (record && (!copy || checked_at(record) > copy->checked_at) &&
+	if (record && (!copy || record_time(record) > copy->checked_at) &&
 	    memorize(cache, document, record, &ignored) == 0)
 		return memo_get(cache->memo, query, key);
 	if (copy)

@@ -9,6 +9,9 @@
 struct cache {
 	struct store *store;
 	struct hub *hub;
+	struct hub **mirrors; /* which are never given the token */
+	size_t mirror_count;
+	bool has_seeds;
 	struct memo *memo;
 	/* Apart, so that stalled work of one kind cannot starve another. */
 	struct pool *lookups;

@@ -10,7 +10,6 @@
 #include "cache/store/check.h"
 #include "cache/store/layout.h"
 
-#define BLOB_PATH_SIZE 192
 #define RECEIPT_SIZE 384
 #define CHUNK_BYTES (256UL * 1024)
 
@@ -26,14 +25,14 @@ struct draft {
 	char name[TEMP_NAME_SIZE]; /* "" once published */
 };
 
-static void blob_path(const char *folder, const struct blob *blob,
-		      char path[BLOB_PATH_SIZE])
+void blob_path(const char *folder, const struct digest *id,
+	       char path[BLOB_PATH_SIZE])
 {
 	char hex[DIGEST_HEX_SIZE];
 
-	digest_to_hex(&blob->id, hex);
+	digest_to_hex(id, hex);
 	str_format(path, BLOB_PATH_SIZE, "%s/%s/%.2s/%s", folder,
-		   digest_kind_name(blob->id.kind), hex, hex);
+		   digest_kind_name(id->kind), hex, hex);
 }
 
 /* A receipt says that a file in this very state had these hashes. */
@@ -77,7 +76,7 @@ static bool is_sealed(struct store *store, const struct blob *blob,
 	auto_buffer struct buffer text = { 0 };
 	char path[BLOB_PATH_SIZE];
 
-	blob_path("receipts", blob, path);
+	blob_path("receipts", &blob->id, path);
 	return blob->size > BLOB_SMALL_BYTES &&
 	       file_read_at(store->fd, path, RECEIPT_SIZE, &text) == 0 &&
 	       str_equal(text.data, receipt);
@@ -87,7 +86,7 @@ static int open_unchecked(struct store *store, const struct blob *blob)
 {
 	char path[BLOB_PATH_SIZE];
 
-	blob_path("blobs", blob, path);
+	blob_path("blobs", &blob->id, path);
 	return openat(store->fd, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 }
 
@@ -98,7 +97,7 @@ static int drop(struct store *store, const struct blob *blob,
 
 	log_warning("%s has changed in the cache %s, and was dropped", subject,
 		    store->path);
-	blob_path("blobs", blob, path);
+	blob_path("blobs", &blob->id, path);
 	unlinkat(store->fd, path, 0);
 	return -ENODATA;
 }
@@ -176,7 +175,7 @@ bool blob_is_present(struct store *store, const struct blob *blob)
 	char path[BLOB_PATH_SIZE];
 	struct stat st;
 
-	blob_path("blobs", blob, path);
+	blob_path("blobs", &blob->id, path);
 	return fstatat(store->fd, path, &st, 0) == 0 &&
 	       (uint64_t)st.st_size == blob->size;
 }
@@ -192,7 +191,7 @@ void blob_seal(struct store *store, const struct blob *blob)
 	    !recall(store, receipt, false) || is_sealed(store, blob, receipt) ||
 	    fdatasync(fd) < 0)
 		return;
-	blob_path("receipts", blob, path);
+	blob_path("receipts", &blob->id, path);
 	temp_replace(store, path, receipt, &ignored);
 }
 
@@ -246,7 +245,7 @@ int draft_publish(struct draft *draft, struct error *err)
 	fchmod(draft->fd, 0400);
 	futimens(draft->fd, frozen);
 
-	blob_path("blobs", blob, path);
+	blob_path("blobs", &blob->id, path);
 	rc = temp_publish(draft->store, draft->name, path, err);
 	if (rc < 0)
 		return rc;

@@ -9,11 +9,20 @@
 #include "cache/store/store.h"
 
 #define TEMP_NAME_SIZE 48
+#define BLOB_PATH_SIZE 192
 #define SCOPE_SIZE 96
 #define CHECKED_SLOTS 16384
 
+struct seed {
+	int fd;
+	bool is_ours; /* and not a Hugging Face cache */
+	char path[PATH_MAX];
+};
+
 struct store {
 	int fd;
+	struct seed *seeds;
+	size_t seed_count;
 	char path[PATH_MAX];
 	char public_scope[SCOPE_SIZE];
 	char private_scope[SCOPE_SIZE]; /* "" without a token */
@@ -22,6 +31,13 @@ struct store {
 	pthread_mutex_t lock;
 	uint8_t checked[CHECKED_SLOTS][16];
 };
+
+/* -ENODATA, with no sentence, if the directory does not say it is a cache. */
+int store_check_format(int fd, const char *path, struct error *err);
+
+/* Where a blob's file is in "blobs" or in "receipts". */
+void blob_path(const char *folder, const struct digest *id,
+	       char path[BLOB_PATH_SIZE]);
 
 /* Creates an empty file in tmp/. Returns a descriptor for reading too. */
 int temp_create(struct store *store, char name[TEMP_NAME_SIZE],

@@ -37,7 +37,7 @@ static void record_path(const char *scope, const struct record_key *key,
 		str_append(path, PATH_MAX, ".%s", name);
 }
 
-static cJSON *read_from(struct store *store, const char *scope,
+static cJSON *read_from(int cache_fd, const char *scope,
 			const struct record_key *key)
 {
 	auto_buffer struct buffer text = { 0 };
@@ -46,7 +46,7 @@ static cJSON *read_from(struct store *store, const char *scope,
 	cJSON *json = NULL;
 
 	record_path(scope, key, path);
-	if (file_read_at(store->fd, path, MAX_RECORD_BYTES, &text) < 0 ||
+	if (file_read_at(cache_fd, path, MAX_RECORD_BYTES, &text) < 0 ||
 	    text.length < CHECKSUM_LINE_BYTES)
 		return NULL;
 
@@ -57,13 +57,41 @@ static cJSON *read_from(struct store *store, const char *scope,
 	return json;
 }
 
-cJSON *store_read(struct store *store, const struct record_key *key)
+static cJSON *read_visible(const struct store *store, int cache_fd,
+			   const struct record_key *key)
 {
 	cJSON *json = NULL;
 
 	if (store->private_scope[0])
-		json = read_from(store, store->private_scope, key);
-	return json ? json : read_from(store, store->public_scope, key);
+		json = read_from(cache_fd, store->private_scope, key);
+	return json ? json : read_from(cache_fd, store->public_scope, key);
+}
+
+int64_t record_time(const cJSON *record)
+{
+	uint64_t time = 0;
+
+	json_number(record, "checked", &time);
+	return (int64_t)time;
+}
+
+cJSON *store_read(struct store *store, const struct record_key *key)
+{
+	cJSON *newest = read_visible(store, store->fd, key);
+
+	for (size_t i = 0; i < store->seed_count; i++) {
+		auto_json cJSON *other =
+			store->seeds[i].is_ours ?
+				read_visible(store, store->seeds[i].fd, key) :
+				NULL;
+
+		if (other &&
+		    (!newest || record_time(other) > record_time(newest))) {
+			cJSON_Delete(newest);
+			newest = take_ptr(&other);
+		}
+	}
+	return newest;
 }
 
 static const char *scope_for(const struct store *store, bool is_private)
@@ -104,6 +132,9 @@ bool store_has_commit(struct store *store, const char *id, const char *commit)
 		record_path(scope_for(store, is_private), &key, path);
 		if (faccessat(store->fd, path, F_OK, 0) == 0)
 			return true;
+		for (size_t i = 0; i < store->seed_count; i++)
+			if (faccessat(store->seeds[i].fd, path, F_OK, 0) == 0)
+				return true;
 	}
 	return false;
 }
@@ -134,6 +165,9 @@ int store_list(struct store *store, const char *org, struct strings *names,
 		STR_FORMAT(path, "%s/.served/%s", scope_for(store, is_private),
 			   org ? org : "");
 		str_lower(path);
+
+		for (size_t i = 0; i < store->seed_count; i++)
+			file_list(store->seeds[i].fd, path, names);
 
 		int rc = file_list(store->fd, path, names);
 		if (rc < 0 && rc != -ENOENT)

@@ -25,12 +25,12 @@ static bool holds_other_files(const struct store *store)
 	return false;
 }
 
-static int not_a_cache(const struct store *store, struct error *err)
+static int not_a_cache(const char *path, struct error *err)
 {
 	return error_set(err, EINVAL,
 			 "%s holds other files and is not a kernelsfs cache; "
 			 "give the cache a folder of its own",
-			 store->path);
+			 path);
 }
 
 /* Written in place, before all else: everyone who races writes the same. */
@@ -39,7 +39,7 @@ static int write_format(const struct store *store, struct error *err)
 	char text[32];
 
 	if (holds_other_files(store))
-		return not_a_cache(store, err);
+		return not_a_cache(store->path, err);
 
 	auto_close int fd = openat(store->fd, FORMAT_FILE,
 				   O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
@@ -49,29 +49,28 @@ static int write_format(const struct store *store, struct error *err)
 	return 0;
 }
 
-static int check_format(const struct store *store, struct error *err)
+int store_check_format(int fd, const char *path, struct error *err)
 {
 	auto_buffer struct buffer text = { 0 };
-	int rc = file_read_at(store->fd, FORMAT_FILE, 4096, &text);
+	int rc = file_read_at(fd, FORMAT_FILE, 4096, &text);
 	uint64_t version;
 
 	/* A power cut can leave it empty. */
 	if (rc == -ENOENT || (rc == 0 && text.data[0] == '\0'))
-		return write_format(store, err);
+		return -ENODATA;
 	if (rc < 0)
-		return error_errno(err, "cannot read the cache %s",
-				   store->path);
+		return error_errno(err, "cannot read the cache %s", path);
 
 	const char *at = str_trim(text.data);
 	if (!str_skip(&at, FORMAT_PREFIX) || !str_to_number(at, &version))
-		return not_a_cache(store, err);
+		return not_a_cache(path, err);
 	if (version != FORMAT_VERSION)
 		return error_set(
 			err, EINVAL,
 			"the cache %s has format %" PRIu64
 			", and this kernelsfs reads %d; upgrade it, or "
 			"choose another cache",
-			store->path, version, FORMAT_VERSION);
+			path, version, FORMAT_VERSION);
 	return 0;
 }
 
@@ -128,7 +127,9 @@ int store_open(const char *path, const char *endpoint, const char *token,
 	if (!name_scopes(store, endpoint, token))
 		return error_no_memory(err);
 
-	int rc = check_format(store, err);
+	int rc = store_check_format(store->fd, path, err);
+	if (rc == -ENODATA)
+		rc = write_format(store, err);
 	if (rc < 0)
 		return rc;
 	temp_sweep(store);
@@ -140,7 +141,9 @@ void store_close(struct store *store)
 {
 	if (!store)
 		return;
-	if (store->fd >= 0)
-		close(store->fd);
+	cleanup_close(&store->fd);
+	for (size_t i = 0; i < store->seed_count; i++)
+		cleanup_close(&store->seeds[i].fd);
+	free(store->seeds);
 	free(store);
 }

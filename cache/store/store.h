@@ -30,7 +30,10 @@ struct record_key {
 	const char *name;   /* any text */
 };
 
-/* NULL if the record is absent or damaged. */
+/* When the Hub said so: the record's "checked", a clock_wall_ms. 0 for NULL. */
+int64_t record_time(const cJSON *record);
+
+/* The newest that the store or a seed has. NULL if absent or damaged. */
 cJSON *store_read(struct store *store, const struct record_key *key);
 
 int store_write(struct store *store, const struct record_key *key,

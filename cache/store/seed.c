@@ -1,0 +1,139 @@
+#include "cache/store/seed.h"
+
+#include <fcntl.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/str.h"
+#include "cache/store/layout.h"
+
+#define CHUNK_BYTES (1024UL * 1024)
+
+static int open_seed(struct seed *seed, const char *path, struct error *err)
+{
+	const int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
+
+	STR_COPY(seed->path, path);
+	seed->fd = open(path, flags);
+	if (seed->fd < 0)
+		return error_errno(err, "cannot open the seed %s", path);
+
+	int rc = store_check_format(seed->fd, path, err);
+	seed->is_ours = rc == 0;
+	if (rc != -ENODATA)
+		return rc;
+
+	/* People give HF_HOME as often as the cache inside it. */
+	int inner = openat(seed->fd, "hub", flags);
+	if (inner >= 0) {
+		close(seed->fd);
+		seed->fd = inner;
+	}
+	return 0;
+}
+
+int store_add_seed(struct store *store, const char *path, struct error *err)
+{
+	struct seed *seeds =
+		array_grow(store->seeds, store->seed_count, sizeof(*seeds));
+
+	if (!seeds)
+		return error_no_memory(err);
+	store->seeds = seeds;
+	return open_seed(&seeds[store->seed_count++], path, err);
+}
+
+static int copy_in(struct store *store, int fd,
+		   const struct seed_wanted *wanted, struct error *err)
+{
+	AUTO(draft_free) struct draft *draft = NULL;
+	auto_free char *chunk = malloc(CHUNK_BYTES);
+	int rc = chunk ? draft_new(store, wanted->blob, wanted->subject, &draft,
+				   err) :
+			 error_no_memory(err);
+
+	/* A read error leaves it short, which the check then finds. */
+	for (ssize_t length;
+	     rc == 0 && (length = read(fd, chunk, CHUNK_BYTES)) > 0;)
+		rc = draft_add(draft, chunk, (size_t)length, err);
+	return rc < 0 ? rc : draft_publish(draft, err);
+}
+
+static int try_file(struct store *store, const struct seed *seed,
+		    const char *path, const struct seed_wanted *wanted,
+		    struct error *err)
+{
+	auto_close int fd =
+		openat(seed->fd, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	struct stat st;
+
+	if (fd < 0 && errno == EACCES)
+		log_warning("this user may not read %s/%s", seed->path, path);
+	if (fd < 0 || fstat(fd, &st) < 0 || !S_ISREG(st.st_mode))
+		return -ENODATA;
+
+	int rc = copy_in(store, fd, wanted, err);
+	if (rc != -EBADMSG)
+		return rc;
+	log_warning("the seed %s has a bad copy, which was passed over: %s",
+		    seed->path, err->text);
+	return -ENODATA;
+}
+
+/* Whether "kernels--ORG--NAME" or "models--ORG--NAME" is the folder of `id`. */
+static bool is_folder_of(const char *folder, const char *id)
+{
+	size_t org = strcspn(id, "/");
+
+	if (!str_skip(&folder, "kernels--") && !str_skip(&folder, "models--"))
+		return false;
+	return strncasecmp(folder, id, org) == 0 &&
+	       str_after(folder + org, "--") &&
+	       strcasecmp(folder + org + 2, id + org + 1) == 0;
+}
+
+static int try_hugging_face(struct store *store, const struct seed *seed,
+			    const struct seed_wanted *wanted, struct error *err)
+{
+	auto_strings struct strings folders = { 0 };
+	char hex[DIGEST_HEX_SIZE], path[PATH_MAX];
+	int rc = -ENODATA;
+
+	digest_to_hex(&wanted->blob->id, hex);
+	file_list(seed->fd, ".", &folders);
+	for (size_t i = 0; i < folders.count && rc == -ENODATA; i++) {
+		const char *folder = folders.items[i];
+		bool is_own = is_folder_of(folder, wanted->id);
+
+		/* Only a large file is worth a look in every repository. */
+		if (!is_own && wanted->blob->size <= BLOB_SMALL_BYTES)
+			continue;
+		STR_FORMAT(path, "%s/blobs/%s", folder, hex);
+		rc = try_file(store, seed, path, wanted, err);
+		if (rc != -ENODATA || !is_own)
+			continue;
+		/* A copy that followed the links has its bytes here instead. */
+		STR_FORMAT(path, "%s/snapshots/%s/%s", folder, wanted->commit,
+			   wanted->path);
+		rc = try_file(store, seed, path, wanted, err);
+	}
+	return rc;
+}
+
+int seed_take(struct store *store, const struct seed_wanted *wanted,
+	      struct error *err)
+{
+	char path[BLOB_PATH_SIZE];
+	int rc = -ENODATA;
+
+	blob_path("blobs", &wanted->blob->id, path);
+	for (size_t i = 0; i < store->seed_count && rc == -ENODATA; i++) {
+		const struct seed *seed = &store->seeds[i];
+
+		rc = seed->is_ours ? try_file(store, seed, path, wanted, err) :
+				     try_hugging_face(store, seed, wanted, err);
+	}
+	return rc;
+}
