@@ -32,7 +32,8 @@ static bool scan_dotted_backend(const char **text, struct variant *variant)
 	if (!scan_backend_name(text, variant))
 		return false;
 	return !backend_has_versions(variant->backend) ||
-	       (str_skip(text, "-") && version_scan(text, &variant->runtime));
+	       (str_skip(text, "-") && version_scan(text, &variant->runtime) &&
+		version_known(variant->runtime));
 }
 
 /* "cu128" or "cpu". */
@@ -45,7 +46,8 @@ static bool scan_undotted_backend(const char **text, struct variant *variant)
 		if (backend_has_versions(backend) && str_skip(text, tag)) {
 			variant->backend = backend;
 			return backend_scan_version(backend, text,
-						    &variant->runtime);
+						    &variant->runtime) &&
+			       version_known(variant->runtime);
 		}
 	}
 	return scan_backend_name(text, variant) &&
@@ -73,6 +75,9 @@ static bool parse_system(const char *text, struct variant *variant)
 		return false;
 	variant->compiled = true;
 	variant->cpu = cpu_from_name(cpu);
+	/* Upstream takes only the kernel's own spelling, not "arm64". */
+	if (!str_equal(cpu, cpu_name(variant->cpu)))
+		variant->cpu = CPU_OTHER;
 	variant->for_linux = str_equal(os, "linux");
 	return *text == '\0';
 }
@@ -84,6 +89,9 @@ static bool parse_compiled(const char *text, struct variant *variant)
 
 	if (dotted ? !version_scan(&text, &variant->framework) :
 		     !version_scan_framework(&text, &variant->framework))
+		return false;
+	/* 0.0 would equal the version of a framework that a target lacks. */
+	if (!version_known(variant->framework))
 		return false;
 	if (variant->family == FAMILY_TORCH && str_skip(&text, "-cxx11"))
 		variant->abi = ABI_CXX11;
