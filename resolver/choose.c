@@ -49,7 +49,8 @@ static bool runtime_fits(const struct target *target,
 	    !version_known(variant->runtime) ||
 	    !target_has(target, KEY_RUNTIME))
 		return true;
-	if (target->backend != BACKEND_CUDA && target->backend != BACKEND_ROCM)
+	/* kernels 0.19 also takes an older minor ROCm; earlier ones do not. */
+	if (target->backend != BACKEND_CUDA)
 		return version_compare(variant->runtime, target->runtime) == 0;
 	return variant->runtime.major == target->runtime.major &&
 	       variant->runtime.minor <= target->runtime.minor;
