@@ -101,6 +101,22 @@ use_venv() {
 	export VIRTUAL_ENV=$venv PATH=$venv/bin:$PATH
 }
 
+# add_overlay NAME REQUIREMENTS: installs exactly these packages in the folder
+# NAME of the virtual environment, where only a PYTHONPATH finds them.
+add_overlay() (
+	folder=$VIRTUAL_ENV/$1
+
+	flock 9
+	if cmp -s "$2" "$folder/installed"; then
+		exit
+	fi
+	step "Installing $2 in $folder"
+	rm -rf "$folder"
+	pip install --quiet --disable-pip-version-check --no-deps \
+		--target "$folder" -r "$2"
+	cp "$2" "$folder/installed"
+) 9>"$VIRTUAL_ENV.lock"
+
 # configure DIR [CMAKE_OPTION...]
 configure() {
 	local dir=$1

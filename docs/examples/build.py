@@ -15,24 +15,34 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
 
 EXAMPLES = Path(__file__).resolve().parent
 HOST_FLAGS = ["-Wall", "-Wextra", "-fPIC", "-fvisibility=hidden"]
 CC = ["cc", "-O2", *HOST_FLAGS]
+CXX = ["c++", "-std=c++20", "-O2", *HOST_FLAGS]
 NVCC = ["nvcc", "-O2", f"-Xcompiler={','.join(HOST_FLAGS)}"]
 
 # A cubin also runs on the later GPUs of its major version.
 GELU_ARCHS = ["7.5", "8.0", "9.0", "10.0", "12.0"]
 GEMM_ARCHS = ["8.0", "9.0a"]
 
-OPS_MODULE = """\
+TVM_FFI_OPS = """\
 from pathlib import Path
 
 import tvm_ffi
 
-ops = tvm_ffi.load_module(Path(__file__).parent / "{library}")
+ops = tvm_ffi.load_module(Path(__file__).parent / "{id}.so")
+"""
+
+TORCH_OPS = """\
+import torch
+
+from . import {id}
+
+ops = torch.ops.{id}
 """
 
 
@@ -50,6 +60,17 @@ def tvm_ffi_flags(*, rpath: bool) -> list[str]:
     root = package_path("apache-tvm-ffi", "tvm_ffi")
     flags = ["-isystem", f"{root}/include", f"-L{root}/lib", "-ltvm_ffi"]
     return [*flags, "-Xlinker", f"-rpath={root}/lib"] if rpath else flags
+
+
+def torch_flags(*, rpath: bool) -> list[str]:
+    root = package_path("torch", "torch")
+    flags = ["-isystem", f"{root}/include", f"-L{root}/lib", "-ltorch_cpu", "-lc10"]
+    return [*flags, f"-Wl,-rpath={root}/lib"] if rpath else flags
+
+
+def release_tag(package: str) -> str:
+    """Name a framework's release as a variant does: 29 for 2.9.1."""
+    return "".join(importlib.metadata.version(package).split(".")[:2])
 
 
 def cuda_tag() -> str:
@@ -89,10 +110,15 @@ def file_digests(folder: Path) -> dict[str, str]:
 class Variant:
     """One folder under build/. Compile to `library`, then call `finish`."""
 
-    def __init__(self, out: Path, name: str, backend: str) -> None:
-        major, minor, *_ = importlib.metadata.version("apache-tvm-ffi").split(".")
+    def __init__(
+        self, out: Path, name: str, backend: str, *, torch: bool = False
+    ) -> None:
+        if torch:
+            framework, suffix = f"torch{release_tag('torch')}-cxx11", ".abi3.so"
+        else:
+            framework, suffix = f"tvm-ffi{release_tag('apache-tvm-ffi')}", ".so"
         tag = cuda_tag() if backend == "cuda" else backend
-        variant = f"tvm-ffi{major}{minor}-{tag}-{platform.machine()}-linux"
+        variant = f"{framework}-{tag}-{platform.machine()}-linux"
         # Clients take equal ids for one build, so the id follows the sources.
         sources = json.dumps([variant, file_digests(EXAMPLES)])
         revision = hashlib.sha256(sources.encode()).hexdigest()[:7]
@@ -101,16 +127,17 @@ class Variant:
         self.backend = backend
         self.id = f"_{name}_{backend}_{revision}"
         self.folder = out / "repo" / "build" / variant
-        self.library = self.folder / f"{self.id}.so"
+        self.library = self.folder / f"{self.id}{suffix}"
+        self.ops = (TORCH_OPS if torch else TVM_FFI_OPS).format(id=self.id)
         if self.folder.exists():
             shutil.rmtree(self.folder)
         self.folder.mkdir(parents=True)
 
     def finish(self, archs: Sequence[str] = ()) -> None:
         """Add the Python files, then the metadata whose digest covers all."""
-        shutil.copy(EXAMPLES / self.name / "python" / "__init__.py", self.folder)
-        ops = OPS_MODULE.format(library=self.library.name)
-        (self.folder / "_ops.py").write_text(ops)
+        for module in (EXAMPLES / self.name / "python").glob("*.py"):
+            shutil.copy(module, self.folder)
+        (self.folder / "_ops.py").write_text(self.ops)
 
         backend: dict[str, object] = {"type": self.backend}
         if archs:
@@ -187,8 +214,25 @@ def build_gemm(out: Path) -> None:
     run(*nvcc, sources / "check_epilogue.cu", "-o", out / "bin" / "gemm-check-epilogue")
 
 
+def build_activation(out: Path) -> None:
+    sources = EXAMPLES / "activation"
+    variant = Variant(out, "activation", "cpu", torch=True)
+    # Bind-now is the default of Nix, in which kernel-builder runs.
+    flags = ["-shared", "-Wl,-z,now", f"-DKERNEL_ID={variant.id}"]
+    flags += ["-DPy_LIMITED_API=0x03090000", "-isystem", sysconfig.get_path("include")]
+    flags += torch_flags(rpath=False)
+    run(*CXX, sources / "activation.cpp", "-o", variant.library, *flags)
+    variant.finish()
+    benchmarks = out / "repo" / "benchmarks"
+    benchmarks.mkdir(exist_ok=True)
+    shutil.copy(sources / "benchmarks" / "benchmark.py", benchmarks)
+
+    flags = [*torch_flags(rpath=True), "-ldl"]
+    run(*CXX, sources / "load.cpp", "-o", out / "bin" / "activation-load", *flags)
+
+
 def main() -> None:
-    builders = {"gelu": build_gelu, "gemm": build_gemm}
+    builders = {"activation": build_activation, "gelu": build_gelu, "gemm": build_gemm}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("example", choices=builders)
     parser.add_argument("out", type=Path, metavar="OUT")

@@ -8,22 +8,17 @@ import json
 import os
 import shutil
 import sys
-from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 
-from harness import REPOSITORY, needs
-from harness.files import read_tree
+from harness import needs
+from harness.examples import BUILD_SECONDS, Example, assert_numbers_match, build
 from harness.mount import Mount
-from harness.process import Result, run
+from harness.process import run
 from harness.product import Kernelsfs
-from harness.publisher import CPU, Kernel, Publisher
+from harness.publisher import CPU, Publisher
 from harness.upstream import Upstream
 from hub import Hub
-
-BUILD_SECONDS = 600
-MATCHED = "values match the reference"
 
 # The first test to ask for an example also waits for nvcc.
 pytestmark = pytest.mark.timeout(BUILD_SECONDS + 120)
@@ -40,39 +35,6 @@ assert cuda.cuDeviceGetAttribute(ctypes.byref(major), 75, device) == 0
 assert cuda.cuDeviceGetAttribute(ctypes.byref(minor), 76, device) == 0
 print(10 * major.value + minor.value)
 """
-
-
-@dataclass(frozen=True)
-class Example:
-    name: str
-    out: Path
-
-    @property
-    def cuda_variant(self) -> str:
-        (folder,) = self.out.glob("repo/build/*-cu[0-9]*")
-        return folder.name
-
-    def publish(self, publisher: Publisher, *, declare_archs: bool = True) -> Kernel:
-        files = read_tree(self.out / "repo")
-        if not declare_archs:
-            path = f"build/{self.cuda_variant}/metadata.json"
-            metadata = json.loads(files[path])
-            del metadata["backend"]["archs"]
-            files[path] = json.dumps(metadata).encode()
-        return publisher.publish(files, repo=f"kernelsfs-examples/{self.name}")
-
-    def run(self, program: str, *arguments: Path) -> Result:
-        """In the user's environment, which says where the real driver is."""
-        return run(self.out / "bin" / program, *arguments, env=os.environ)
-
-
-def build(name: str, folders: pytest.TempPathFactory) -> Example:
-    needs.module("tvm_ffi")
-    out = folders.mktemp(name)
-    script = REPOSITORY / "docs/examples/build.py"
-    command = (sys.executable, script, name, out)
-    run(*command, env=os.environ, check=True, seconds=BUILD_SECONDS)
-    return Example(name, out)
 
 
 @pytest.fixture(scope="module")
@@ -105,11 +67,6 @@ def gpu_mount(gpu: int, kernelsfs: Kernelsfs) -> Mount:
     # The driver maps memory where ASan would otherwise keep a guard.
     kernelsfs.env["ASAN_OPTIONS"] += ":protect_shadow_gap=0"
     return kernelsfs.mount()
-
-
-def assert_numbers_match(result: Result) -> None:
-    assert result.returncode == 0, result.stderr
-    assert MATCHED in result.stdout
 
 
 def test_c_program_loads_gelu_by_path(

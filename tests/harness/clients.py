@@ -1,0 +1,78 @@
+"""Two releases of upstream's `kernels` client, run as a user's shell would."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Literal
+
+from hub import Hub
+from hub.store import Kind
+
+from . import needs
+from .process import Argument, Result, run
+from .product import Kernelsfs
+from .upstream import IMPORT_SECONDS, Upstream
+
+Release = Literal["new", "old"]
+
+# What tests/requirements-old-client.txt names.
+OLD_CLIENT = Path(sys.prefix) / "old-client"
+
+COMMAND = """
+import importlib.metadata, sys
+(command,) = importlib.metadata.distribution("kernels").entry_points.select(
+    group="console_scripts"
+)
+sys.exit(command.load()())
+"""
+
+
+class Client:
+    """The old release reads model repositories, so publish with `kind`."""
+
+    def __init__(self, upstream: Upstream, release: Release) -> None:
+        self.env = dict(upstream.env)
+        self.is_old = release == "old"
+        self.kind: Kind = "model" if self.is_old else "kernel"
+        self._setup = ""
+        if self.is_old:
+            if not OLD_CLIENT.is_dir():
+                needs.lacking("the old client, which scripts/test --all installs")
+            self.env["PYTHONPATH"] = str(OLD_CLIENT)
+            # With this, 0.13 sends a User-Agent that its own HTTP library rejects.
+            del self.env["HF_HUB_DISABLE_TELEMETRY"]
+
+    def use_env(self, kernelsfs: Kernelsfs, *arguments: Argument) -> None:
+        """Has later runs start with the lines that `kernelsfs env` prints."""
+        result = kernelsfs.run("env", *arguments)
+        assert result.returncode == 0, result.stderr
+        self._setup = result.stdout
+
+    def run(self, *arguments: Argument, check: bool = True) -> Result:
+        """Runs Python with these arguments."""
+        python = shlex.join(map(str, (sys.executable, *arguments)))
+        script = f"{self._setup}\nexec {python}"
+        return run(
+            "sh", "-ec", script, env=self.env, check=check, seconds=IMPORT_SECONDS
+        )
+
+    def output(self, program: str, *arguments: Argument) -> str:
+        return self.run("-c", program, *arguments).stdout.strip()
+
+    def command(
+        self, *arguments: Argument, prelude: str = "", check: bool = True
+    ) -> Result:
+        """Runs `kernels ARGUMENT...`, after the Python in `prelude`."""
+        return self.run("-c", prelude + COMMAND, *arguments, check=check)
+
+
+def downloaded_by_clients(hub: Hub) -> list[str]:
+    """The files of builds that the hub sent to anyone but kernelsfs."""
+    return [
+        entry.file
+        for entry in hub.log.requests()
+        if entry.method == "GET"
+        and entry.file
+        and entry.file.startswith("build/")
+        and not entry.headers.get("user-agent", "").startswith("kernelsfs")
+    ]
