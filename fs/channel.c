@@ -1,12 +1,15 @@
 #include "fs/channel.h"
 
-#include <linux/fuse.h>
+#include <fcntl.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <sys/uio.h>
+#include <sys/vfs.h>
 
 #include "base/log.h"
 #include "base/str.h"
 #include "fs/handlers.h"
+#include "fs/protocol.h"
 
 static _Atomic enum {
 	GREETING,
@@ -20,19 +23,47 @@ static ssize_t channel_read(int fd, void *data, size_t size, void *mount)
 	return read(fd, data, size);
 }
 
+/* Linux stacks two deep. One level is left for an overlay on us if it can be.
+ */
+static uint32_t stack_depth(const char *cache)
+{
+	struct statfs st;
+
+	return statfs(cache, &st) == 0 && st.f_type == OVERLAYFS_SUPER_MAGIC ?
+		       2 :
+		       1;
+}
+
+/* libfuse before 3.17 passes neither on, even when it is wanted. */
+static void amend_greeting(const struct mount *mount,
+			   struct protocol_init_out *reply)
+{
+	reply->flags |= FUSE_PARALLEL_DIROPS;
+	if (!protocol_offers(mount->shared->init, PROTOCOL_PASSTHROUGH))
+		return;
+	reply->flags |= PROTOCOL_INIT_EXTENDED;
+	reply->flags2 |= PROTOCOL_PASSTHROUGH;
+	reply->max_stack_depth = stack_depth(mount->settings->cache);
+}
+
 static ssize_t channel_writev(int fd, struct iovec *parts, int count,
 			      void *mount)
 {
 	const struct fuse_out_header *header = parts[0].iov_base;
 
-	(void)mount;
 	if (phase == SILENT)
 		return header->len;
-	/* libfuse before 3.17 never passes this on, even when it is wanted. */
 	if (phase == GREETING && count == 2)
-		((struct fuse_init_out *)parts[1].iov_base)->flags |=
-			FUSE_PARALLEL_DIROPS;
+		amend_greeting(mount, parts[1].iov_base);
 	return writev(fd, parts, count);
+}
+
+static ssize_t channel_splice(int from, off_t *from_offset, int to,
+			      off_t *to_offset, size_t length,
+			      unsigned int flags, void *mount)
+{
+	(void)mount;
+	return splice(from, from_offset, to, to_offset, length, flags);
 }
 
 static int save_init(struct shared *shared, int fd, struct error *err)
@@ -57,7 +88,9 @@ int channel_open(struct mount *mount, int fd, struct fuse_session **out,
 		 struct error *err)
 {
 	static const struct fuse_custom_io io = { .read = channel_read,
-						  .writev = channel_writev };
+						  .writev = channel_writev,
+						  .splice_send =
+							  channel_splice };
 	struct shared *shared = mount->shared;
 	struct fuse_args args = FUSE_ARGS_INIT(0, NULL);
 	AUTO(fuse_session_destroy) struct fuse_session *session = NULL;

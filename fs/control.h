@@ -16,9 +16,10 @@ struct control_message {
 	enum {
 		CONTROL_READY,
 		CONTROL_FAILED,
-		CONTROL_NEW_INSPECTOR, /* to serve the socket that comes along
-					*/
+		CONTROL_NEW_INSPECTOR, /* for the socket that comes along */
+		CONTROL_BACKING, /* see backings_serve; answered with an int */
 	} kind;
+	uint64_t number;
 	struct error error;
 };
 

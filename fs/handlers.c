@@ -1,14 +1,24 @@
 #include "fs/handlers.h"
 
 #include "base/str.h"
+#include "fs/backings.h"
 #include "fs/handles.h"
 #include "fs/link.h"
+#include "fs/protocol.h"
 #include "fs/request.h"
+
+/* Less than this is sooner copied than sent through a pipe. */
+#define MIN_SPLICE_BYTES (64UL * 1024)
+/* With its header, a reply must fit a pipe of the default limit, 1 MiB. */
+#define MAX_SPLICE_BYTES (512U * 1024)
 
 static void fs_init(void *mount, struct fuse_conn_info *conn)
 {
 	(void)mount;
-	conn->want |= conn->capable & FUSE_CAP_PARALLEL_DIROPS;
+	conn->want |= conn->capable &
+		      (FUSE_CAP_PARALLEL_DIROPS | FUSE_CAP_SPLICE_WRITE);
+	/* This bounds reads too. */
+	conn->max_write = MAX_SPLICE_BYTES;
 	/* Nothing changes, and nothing is ever written to the mount. */
 	conn->want &= ~(unsigned int)(FUSE_CAP_AUTO_INVAL_DATA |
 				      FUSE_CAP_SPLICE_READ);
@@ -82,26 +92,66 @@ static void fs_readlink(fuse_req_t req, fuse_ino_t node)
 		      serve_readlink);
 }
 
+/* libfuse before 3.17 has no field for a backing id. */
+static void reply_passing_through(struct request *request,
+				  const struct passage *passage)
+{
+	const struct protocol_open_out reply = {
+		.handle = passage->handle,
+		.flags = PROTOCOL_OPEN_PASSTHROUGH | PROTOCOL_OPEN_NO_FLUSH,
+		.backing_id = passage->backing_id,
+	};
+
+	if (fuse_reply_buf(request->req, (const char *)&reply, sizeof(reply)) ==
+	    -ENOENT)
+		backings_release(request->visit.mount->backings, reply.handle);
+}
+
+/* A text has no size until it is made, so it bypasses the page cache. */
+static int reply_copying(struct request *request, const struct opened *opened)
+{
+	struct mount *mount = request->visit.mount;
+	const struct fuse_file_info file = {
+		.fh = ++mount->shared->last_handle,
+		.direct_io = opened->text != NULL,
+		.keep_cache = !opened->text &&
+			      !nodes_is_marked(mount->nodes, request->args.node,
+					       NODE_SUSPECT),
+		.noflush = true,
+	};
+	int rc = handles_put(mount->handles, file.fh, opened,
+			     &request->visit.query.err);
+
+	if (rc == 0 && fuse_reply_open(request->req, &file) == -ENOENT)
+		handles_drop(mount->handles, file.fh);
+	return rc;
+}
+
 static int serve_open(struct request *request)
 {
 	struct visit *visit = &request->visit;
-	struct mount *mount = visit->mount;
+	struct passage passage = { 0 };
 	struct opened opened;
 	int rc = namespace_open(visit, &opened);
 
 	if (rc < 0)
 		return rc;
+	if (opened.fd >= 0)
+		rc = backings_acquire(visit->mount->backings,
+				      request->args.node, opened.fd, &passage);
+	if (rc == 0 && passage.backing_id == 0)
+		return reply_copying(request, &opened);
 
-	/* A text has no size until it is made, so it bypasses the page cache.
-	 */
-	const struct fuse_file_info file = { .fh = ++mount->shared->last_handle,
-					     .direct_io = opened.text != NULL,
-					     .keep_cache = opened.text == NULL,
-					     .noflush = true };
-	rc = handles_put(mount->handles, file.fh, &opened, &visit->query.err);
-	if (rc == 0 && fuse_reply_open(request->req, &file) == -ENOENT)
-		handles_drop(mount->handles, file.fh);
-	return rc;
+	auto_close int fd = opened.fd;
+	errno = -rc;
+	if (rc == 0)
+		reply_passing_through(request, &passage);
+	else if (rc == -ESTALE)
+		fuse_reply_err(request->req, ESTALE);
+	else
+		return error_errno(&visit->query.err, "cannot open %s",
+				   visit->path);
+	return 0;
 }
 
 static void fs_open(fuse_req_t req, fuse_ino_t node,
@@ -150,6 +200,38 @@ static int serve_stale_read(struct request *request)
 	return rc;
 }
 
+struct splice {
+	fuse_req_t req;
+	const struct request_args *args;
+};
+
+static void splice_from(int fd, void *arg)
+{
+	const struct splice *splice = arg;
+	struct fuse_bufvec source = FUSE_BUFVEC_INIT(splice->args->size);
+
+	source.buf[0].flags =
+		FUSE_BUF_IS_FD | FUSE_BUF_FD_SEEK | FUSE_BUF_FD_RETRY;
+	source.buf[0].fd = fd;
+	source.buf[0].pos = splice->args->offset;
+	fuse_reply_data(splice->req, &source, 0);
+}
+
+/* Whether it has replied. */
+static bool reply_by_splice(fuse_req_t req, const struct request_args *args)
+{
+	const struct mount *mount = fuse_req_userdata(req);
+
+	if (args->size < MIN_SPLICE_BYTES)
+		return false;
+
+	int rc = handles_lend(mount->handles, args->handle, splice_from,
+			      &(struct splice){ req, args });
+	if (rc == -EIO)
+		nodes_mark(mount->nodes, args->node, NODE_SUSPECT);
+	return rc != -ESTALE;
+}
+
 static void fs_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset,
 		    struct fuse_file_info *file)
 {
@@ -157,7 +239,7 @@ static void fs_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset,
 		.node = node, .handle = file->fh, .size = size, .offset = offset
 	};
 
-	if (reply_from_handle(req, &args) < 0)
+	if (!reply_by_splice(req, &args) && reply_from_handle(req, &args) < 0)
 		request_serve(req, &args, serve_stale_read);
 }
 
@@ -167,6 +249,7 @@ static void fs_release(fuse_req_t req, fuse_ino_t node,
 	const struct mount *mount = fuse_req_userdata(req);
 
 	(void)node;
+	backings_release(mount->backings, file->fh);
 	handles_drop(mount->handles, file->fh);
 	fuse_reply_err(req, 0);
 }

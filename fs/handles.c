@@ -146,3 +146,14 @@ ssize_t handles_read(struct handles *handles, uint64_t number, char *data,
 	ssize_t length = pread(handle->opened.fd, data, size, offset);
 	return length >= 0 && is_unchanged(handle) ? length : -ESTALE;
 }
+
+int handles_lend(struct handles *handles, uint64_t number,
+		 void (*use)(int fd, void *arg), void *arg)
+{
+	AUTO(handle_unref) struct handle *handle = borrow(handles, number);
+
+	if (!handle || handle->opened.text || !is_unchanged(handle))
+		return -ESTALE;
+	use(handle->opened.fd, arg);
+	return is_unchanged(handle) ? 0 : -EIO;
+}

@@ -21,3 +21,10 @@ void handles_drop(struct handles *handles, uint64_t number);
  */
 ssize_t handles_read(struct handles *handles, uint64_t number, char *data,
 		     size_t size, off_t offset);
+
+/*
+ * Calls use(fd, arg) on the file itself. -ESTALE as above, and for a text,
+ * without having called it. Otherwise 0, or -EIO if the file changed meanwhile.
+ */
+int handles_lend(struct handles *handles, uint64_t number,
+		 void (*use)(int fd, void *arg), void *arg);

@@ -16,7 +16,8 @@ struct mount {
 	struct handles *handles;
 	struct parking *parking;
 	struct holds *holds;
-	const char *reads; /* "passthrough" or "splice", whichever is in use */
+	struct backings *backings;
+	const char *_Atomic reads; /* "passthrough" or "splice", as in use */
 	pthread_mutex_t failures_lock; /* guards those in `shared` */
 	pid_t supervisor;
 	uid_t uid; /* the owner of every file */

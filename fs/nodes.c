@@ -20,14 +20,16 @@ struct nodes {
 	struct node *by_key;
 };
 
-/* The key is the slot's own `parent` and `name`, which are adjacent. */
+#define KEY_HEAD_SIZE (sizeof(uint64_t) + sizeof(uint32_t))
+
+/* The key is the slot's own `parent`, `retired` and `name`. */
 _Static_assert(offsetof(struct node_slot, name) ==
-		       offsetof(struct node_slot, parent) + sizeof(uint64_t),
+		       offsetof(struct node_slot, parent) + KEY_HEAD_SIZE,
 	       "the key has no padding");
 
 static size_t key_length(const struct node_slot *slot)
 {
-	return sizeof(slot->parent) + strlen(slot->name);
+	return KEY_HEAD_SIZE + strlen(slot->name);
 }
 
 static struct node *find(struct nodes *nodes, const struct node_slot *key)
@@ -125,6 +127,8 @@ static int create(struct nodes *nodes, const struct node_slot *key,
 			SHARED_MAX_NODES);
 	slot->generation++;
 	slot->lookups = 0;
+	slot->marks = 0;
+	slot->retired = 0;
 	slot->parent = key->parent;
 	STR_COPY(slot->name, key->name);
 	*out = add_to_index(nodes, slot);
@@ -174,6 +178,44 @@ void nodes_forget(struct nodes *nodes, uint64_t id, uint64_t lookups)
 		if (node)
 			node->children--;
 	}
+}
+
+void nodes_retire(struct nodes *nodes, uint64_t id)
+{
+	LOCK_SCOPE(&nodes->lock);
+	auto_free struct node *node = node_of(nodes, id);
+
+	if (!node)
+		return;
+	TABLE_DELETE(nodes->by_key, node);
+	node->slot->retired = (uint32_t)id;
+	/* Out of memory, it is not forgotten until the next worker finds it. */
+	add_to_index(nodes, node->slot);
+}
+
+uint64_t nodes_generation(struct nodes *nodes, uint64_t id)
+{
+	LOCK_SCOPE(&nodes->lock);
+	const struct node_slot *slot = slot_of(nodes, id);
+
+	return slot ? slot->generation : 0;
+}
+
+void nodes_mark(struct nodes *nodes, uint64_t id, enum node_mark mark)
+{
+	LOCK_SCOPE(&nodes->lock);
+	struct node_slot *slot = slot_of(nodes, id);
+
+	if (slot)
+		slot->marks |= mark;
+}
+
+bool nodes_is_marked(struct nodes *nodes, uint64_t id, enum node_mark mark)
+{
+	LOCK_SCOPE(&nodes->lock);
+	const struct node_slot *slot = slot_of(nodes, id);
+
+	return slot && slot->marks & mark;
 }
 
 /* Puts a name before the text at *start, which moves back. */

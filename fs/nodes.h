@@ -19,6 +19,22 @@ int nodes_look_up(struct nodes *nodes, uint64_t parent, const char *name,
 		  uint64_t *id, uint64_t *generation, struct error *err);
 void nodes_forget(struct nodes *nodes, uint64_t id, uint64_t lookups);
 
+/* A file's node goes on working, but the next lookup of its name gets another.
+ */
+void nodes_retire(struct nodes *nodes, uint64_t id);
+
+/* Differs each time that an id is used; 0 while it is not. */
+uint64_t nodes_generation(struct nodes *nodes, uint64_t id);
+
+/* What stays true of a node until the kernel forgets it. */
+enum node_mark {
+	NODE_COPIED = 1,  /* it has been opened without passthrough */
+	NODE_SUSPECT = 2, /* its page cache may hold bytes that were edited */
+};
+
+void nodes_mark(struct nodes *nodes, uint64_t id, enum node_mark mark);
+bool nodes_is_marked(struct nodes *nodes, uint64_t id, enum node_mark mark);
+
 /* The path of a node, or of `name` in it if not NULL. The root's is "". */
 int nodes_path(struct nodes *nodes, uint64_t id, const char *name,
 	       char path[PATH_MAX], struct error *err);

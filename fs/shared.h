@@ -17,6 +17,8 @@
 #define SHARED_MAX_NODES (8U << 20)
 #define SHARED_MAX_PROCESSES (1U << 18)
 #define SHARED_MAX_PINS (1U << 20)
+#define SHARED_MAX_BACKINGS (1U << 16)
+#define SHARED_MAX_OPENINGS (1U << 22)
 #define SHARED_FAILURES 32
 
 /* Every slot starts with this. */
@@ -26,10 +28,29 @@ struct slot {
 
 struct node_slot {
 	struct slot slot;
+	uint8_t marks;
 	uint32_t generation;
 	uint64_t lookups; /* too high after a crash, but never too low */
-	uint64_t parent;  /* with the name, the node's key */
+	/* The rest is the node's key. */
+	uint64_t parent;
+	uint32_t retired; /* 0, or its own id, so that no lookup finds it */
 	char name[NAME_MAX + 1];
+};
+
+/* A node's cache file, as the kernel knows it for passthrough. */
+struct backing_slot {
+	struct slot slot;
+	int32_t id; /* set by the supervisor, so that a crash leaks none */
+	uint64_t node, node_generation;
+	uint64_t device, inode;
+};
+
+/* One open of a backing. A count would drop twice if a RELEASE were resent. */
+struct opening_slot {
+	struct slot slot;
+	uint32_t generation;
+	int32_t backing_id;
+	uint64_t node;
 };
 
 struct process_slot {
@@ -70,9 +91,12 @@ struct shared {
 
 	/* How many slots of each kind have ever been used. */
 	uint32_t node_count, process_count, pin_count;
+	uint32_t backing_count, opening_count;
 	struct node_slot nodes[SHARED_MAX_NODES];
 	struct process_slot processes[SHARED_MAX_PROCESSES];
 	struct pin_slot pins[SHARED_MAX_PINS];
+	struct backing_slot backings[SHARED_MAX_BACKINGS];
+	struct opening_slot openings[SHARED_MAX_OPENINGS];
 };
 
 /* Returns a descriptor of new, empty shared memory. */

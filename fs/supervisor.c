@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "base/message.h"
 #include "base/str.h"
+#include "fs/backings.h"
 #include "fs/control.h"
 #include "fs/inspector.h"
 #include "fs/shared.h"
@@ -30,6 +31,7 @@ struct supervisor {
 	void *arg;
 	int signals;
 	int shared;
+	struct shared *memory;
 	int control;  /* or -1 */
 	pid_t worker; /* or 0 */
 	struct error last_words;
@@ -123,6 +125,12 @@ static bool hear_worker(struct supervisor *supervisor)
 		return false;
 	if (message.kind == CONTROL_NEW_INSPECTOR && fd >= 0) {
 		start_inspector(supervisor, fd);
+	} else if (message.kind == CONTROL_BACKING) {
+		int rc = backings_serve(supervisor->memory,
+					supervisor->mountpoint->fd,
+					message.number, fd);
+
+		message_send(supervisor->control, &rc, sizeof(rc), -1);
 	} else if (message.kind == CONTROL_FAILED) {
 		error_format(&supervisor->last_words, EIO, "%.*s",
 			     ERROR_TEXT_SIZE - 1, message.error.text);
@@ -288,8 +296,11 @@ int supervise(struct mountpoint *mountpoint, const struct settings *settings,
 					 .signals = signals,
 					 .shared = shared,
 					 .control = -1 };
-	int rc = shared < 0 ? shared : start_worker(&supervisor, err);
+	int rc = shared < 0 ? shared :
+			      shared_map(shared, &supervisor.memory, err);
 
+	if (rc == 0)
+		rc = start_worker(&supervisor, err);
 	while (rc == 0 && !supervisor.stopping)
 		rc = attend(&supervisor, -1, err);
 	supervisor.stopping = true;

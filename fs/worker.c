@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/message.h"
+#include "fs/backings.h"
 #include "fs/channel.h"
 #include "fs/control.h"
 #include "fs/handles.h"
@@ -41,6 +42,7 @@ static void *sweep(void *arg)
 	while (rest(sweeper)) {
 		callers_sweep(sweeper->mount->callers);
 		pins_sweep(sweeper->mount->pins);
+		backings_sweep(sweeper->mount->backings);
 		holds_sweep(sweeper->mount);
 	}
 	return NULL;
@@ -74,6 +76,7 @@ static int serve(struct mount *mount, struct error *err)
 
 	if (rc < 0)
 		return rc;
+	backings_detect(mount->backings);
 	errno = -thread_start(&thread, sweep, &sweeper);
 	if (errno)
 		return error_errno(err, "cannot start a thread");
@@ -108,6 +111,8 @@ static int mount_open(struct mount *mount, struct error *err)
 	if (rc == 0)
 		rc = pins_open(mount->shared, &mount->pins, err);
 	if (rc == 0)
+		rc = backings_open(mount, WORKER_CONTROL_FD, err);
+	if (rc == 0)
 		rc = parking_open(&mount->parking, err);
 	if (rc < 0)
 		return rc;
@@ -126,6 +131,7 @@ static void mount_close(struct mount *mount)
 	resolver_close(mount->resolver);
 	callers_free(mount->callers);
 	handles_free(mount->handles);
+	backings_close(mount->backings);
 	pins_close(mount->pins);
 	nodes_close(mount->nodes);
 }
@@ -148,7 +154,6 @@ static int run(int argc, char **argv, struct error *err)
 {
 	auto_settings struct settings settings;
 	struct mount mount = { .settings = &settings,
-			       .reads = "splice",
 			       .failures_lock = PTHREAD_MUTEX_INITIALIZER,
 			       .supervisor = getppid(),
 			       .uid = getuid(),
