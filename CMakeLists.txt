@@ -43,6 +43,7 @@ endif()
 # One library a folder. Each links only to the one below it.
 function(add_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.c)
+  list(FILTER sources EXCLUDE REGEX "/fs/shim/[^/]*$")
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} ${ARGN})
 endfunction()
@@ -52,6 +53,16 @@ add_layer(cache PUBLIC base PRIVATE PkgConfig::CURL)
 add_layer(resolver PUBLIC cache PRIVATE PkgConfig::ELF ${CMAKE_DL_LIBS})
 add_layer(fs PUBLIC resolver PRIVATE PkgConfig::FUSE)
 target_compile_definitions(fs PRIVATE FUSE_USE_VERSION=314)
+
+# The shim is loaded into users' processes, so it takes none of our flags. It is
+# built into the program, which serves it.
+add_library(no-python MODULE fs/shim/no_python.c)
+set_target_properties(no-python PROPERTIES PREFIX "" COMPILE_OPTIONS -Wall
+                      LINK_OPTIONS "-s;-Wl,-soname,no-python.so")
+add_dependencies(fs no-python)
+set_source_files_properties(fs/shim.c PROPERTIES
+  COMPILE_DEFINITIONS SHIM_FILE="${PROJECT_BINARY_DIR}/no-python.so"
+  OBJECT_DEPENDS ${PROJECT_SOURCE_DIR}/fs/shim/no_python.c)
 
 include(resolver/sigstore/embed.cmake OPTIONAL)
 

@@ -17,6 +17,9 @@ int file_read(int fd, size_t limit, struct buffer *out);
 int file_read_at(int dir_fd, const char *path, size_t limit,
 		 struct buffer *out);
 
+/* The same for a file that a person saved, which Windows may make UTF-16. */
+int file_read_text(const char *path, size_t limit, struct buffer *out);
+
 int file_write(int fd, const void *data, size_t length);
 
 /* Creates the directories that lead to `path`, but not `path` itself. */

@@ -61,7 +61,8 @@ static cJSON *read_record(struct cache *cache, const struct document *document)
 	char name[NAME_SIZE];
 	struct record_key key = record_key(document, name);
 
-	return store_read(cache->store, &key);
+	return document->kind->is_fleeting ? NULL :
+					     store_read(cache->store, &key);
 }
 
 /* Parses a record into memory, which also proves it sound. */
@@ -149,6 +150,7 @@ static int fetch(void *arg, struct error *err)
 		.before = before,
 		.record = record,
 		.is_private = document->remote.is_private,
+		.in_memory_only = document->kind->is_fleeting,
 	};
 
 	/* Another thread or process may have got there first. */
@@ -213,7 +215,8 @@ static struct copy *find(struct cache *cache, struct query *query,
 
 	memo_key(document, key);
 	struct copy *copy = memo_get(cache->memo, query, key);
-	if (copy && copy->miss && !is_younger(copy->checked_at, MISS_MS))
+	if (copy && (copy->miss || document->kind->is_fleeting) &&
+	    !is_younger(copy->checked_at, MISS_MS))
 		copy = NULL;
 	if (copy && (copy->miss || max_age_ms == INT64_MAX ||
 		     is_younger(copy->checked_at, max_age_ms) ||

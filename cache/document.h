@@ -35,6 +35,7 @@ struct errand {
 struct document_kind {
 	const char *name;
 	int (*fetch)(struct errand *errand, struct error *err);
+	bool is_fleeting; /* kept only in memory, and no longer than a miss */
 	/* Optional. Without these, the value is the record itself. */
 	int (*parse)(const struct document *document, const cJSON *record,
 		     void **value, size_t *size_bytes, struct error *err);

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/str.h"
 #include "cache/document.h"
 
@@ -190,8 +191,10 @@ static int parse_repo(const struct document *document, const cJSON *record,
 	return 0;
 }
 
-static const struct document_kind repo_kind = { "refs", fetch_repo, parse_repo,
-						free };
+static const struct document_kind repo_kind = { .name = "refs",
+						.fetch = fetch_repo,
+						.parse = parse_repo,
+						.release = free };
 
 /*
  * A branch that was pushed a moment ago must be found, so a miss has the refs
@@ -282,4 +285,33 @@ int repo_get_revision(struct cache *cache, struct query *query,
 		return error_set(err, EBADMSG, "%s: its record names no commit",
 				 document.subject);
 	return rc;
+}
+
+void repo_owner_of(struct cache *cache, const char *id, const char *commit,
+		   char owner[REPO_ID_SIZE])
+{
+	const struct record_key key = { id, commit, "owner" };
+	auto_json cJSON *record = store_read(cache->store, &key);
+	const char *other = json_string(record, "id");
+
+	str_copy(owner, REPO_ID_SIZE,
+		 other && name_is_repo(other) ? other : id);
+}
+
+void repo_note_borrowed(struct cache *cache, const char *id, const char *commit,
+			const struct remote *owner)
+{
+	const struct record_key key = { id, commit, "owner" };
+	char known[REPO_ID_SIZE];
+	struct error err;
+
+	repo_owner_of(cache, id, commit, known);
+	if (strcasecmp(known, owner->hub.id) == 0)
+		return;
+
+	auto_json cJSON *record = json_new();
+	json_add_string(record, "id", owner->hub.id);
+	if (store_write(cache->store, &key, owner->is_private, record, &err) <
+	    0)
+		log_warning("%s", err.text);
 }

@@ -48,6 +48,15 @@ int repo_get_revision(struct cache *cache, struct query *query,
 		      const struct repo *repo, const char *rev,
 		      char commit[COMMIT_SIZE], struct error *err);
 
+/*
+ * A redirect gives `id` a commit of another repository. These note that, and
+ * find the other's id again, or else copy `id`. Neither uses the network.
+ */
+void repo_note_borrowed(struct cache *cache, const char *id, const char *commit,
+			const struct remote *owner);
+void repo_owner_of(struct cache *cache, const char *id, const char *commit,
+		   char owner[REPO_ID_SIZE]);
+
 /* Whether the Hub calls the ORG of `id` a trusted kernel publisher. */
 int org_is_trusted(struct cache *cache, struct query *query, const char *id,
 		   bool *trusted, struct error *err);

@@ -176,6 +176,7 @@ static int parse_tree(const struct document *document, const cJSON *record,
 	if (!tree || !(tree->entries = calloc(count + 1, sizeof(struct entry))))
 		return error_no_memory(err);
 	tree->remote = document->remote;
+	tree->remote.is_private |= json_is_true(record, "private");
 	STR_COPY(tree->commit, document->commit);
 	STR_COPY(tree->dir, document->argument);
 	/* The id may since have passed from a model to a kernel repository. */
@@ -265,24 +266,35 @@ static int fetch_tree(struct errand *errand, struct error *err)
 {
 	const struct document *document = &errand->document;
 	const char *dir = document->argument;
+	struct hub_repo repo = document->remote.hub;
 	struct listing listing = { document,
 				   json_add_array(errand->record, "entries"),
 				   0 };
+	bool recursive = dir[0] && !str_equal(dir, "build");
+	int rc = hub_tree(errand->cache->hub, &errand->ask, &repo,
+			  document->commit, dir, recursive, add_entry, &listing,
+			  err);
 
+	/* Old lock files name commits of the model repository of the same id.
+	 */
+	if (rc == -ENOENT && repo.type == REPO_KERNEL && !recursive &&
+	    listing.count == 0) {
+		repo.type = REPO_MODEL;
+		rc = hub_tree(errand->cache->hub, &errand->ask, &repo,
+			      document->commit, dir, false, add_entry, &listing,
+			      err);
+		if (rc == 0 && !errand->is_private)
+			rc = hub_is_private(errand->cache->hub, &errand->ask,
+					    &repo, &errand->is_private, err);
+	}
 	json_add_string(errand->record, "dir", dir);
-	json_add_string(errand->record, "type",
-			repo_type_name(document->remote.hub.type));
-
-	int rc = hub_tree(errand->cache->hub, &errand->ask,
-			  &document->remote.hub, document->commit, dir,
-			  dir[0] && !str_equal(dir, "build"), add_entry,
-			  &listing, err);
+	json_add_string(errand->record, "type", repo_type_name(repo.type));
+	json_add_bool(errand->record, "private", errand->is_private);
 	if (rc == -ENOENT && !dir[0])
 		return error_set(err, ENOENT,
-				 "%s: the %s repository has no such commit; "
-				 "check it, or use a version such as @v1",
-				 document->subject,
-				 repo_type_name(document->remote.hub.type));
+				 "%s: the repository has no such commit; check "
+				 "it, or use a version such as @v1",
+				 document->subject);
 	return rc;
 }
 
@@ -290,8 +302,10 @@ int tree_get(struct cache *cache, struct query *query,
 	     const struct remote *remote, const char *commit, const char *dir,
 	     const struct tree **tree, struct error *err)
 {
-	static const struct document_kind kind = { "tree", fetch_tree,
-						   parse_tree, tree_free };
+	static const struct document_kind kind = { .name = "tree",
+						   .fetch = fetch_tree,
+						   .parse = parse_tree,
+						   .release = tree_free };
 	struct document document = { .kind = &kind, .remote = *remote };
 
 	STR_COPY(document.owner, remote->hub.id);

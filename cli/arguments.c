@@ -11,6 +11,7 @@ static const struct {
 	[OPTION_PYTHON] = { "python", true },
 	[OPTION_PID] = { "pid", true },
 	[OPTION_ALL_VARIANTS] = { "all-variants", false },
+	[OPTION_VARIANT] = { "variant", true },
 	[OPTION_TO] = { "to", true },
 	[OPTION_HASHES] = { "hashes", false },
 	[OPTION_BUNDLE] = { "bundle", true },
@@ -75,6 +76,10 @@ static int parse_long(const struct command *command, char ***argv,
 				 typed);
 	if (option < 0 || (option == OPTION_PYTHON && is_python_version(value)))
 		return settings_set(&arguments->settings, name, value, err);
+	if (option == OPTION_VARIANT &&
+	    (!name_is_path(value) || strchr(value, '/')))
+		return error_set(err, EINVAL,
+				 "\"%s\" is not the name of a variant", value);
 	if (value && !takes_value)
 		return error_set(err, EINVAL, "%.*s takes no value", length,
 				 typed);
@@ -84,8 +89,10 @@ static int parse_long(const struct command *command, char ***argv,
 }
 
 static int check_operands(const struct command *command,
-			  const struct strings *operands, struct error *err)
+			  const struct arguments *arguments, struct error *err)
 {
+	const struct strings *operands = &arguments->operands;
+
 	if (operands->count > command->max_operands)
 		return error_set(err, EINVAL,
 				 "%s does not expect \"%s\"; usage: kernelsfs "
@@ -93,7 +100,8 @@ static int check_operands(const struct command *command,
 				 command->name,
 				 operands->items[command->max_operands],
 				 command->name, command->usage);
-	if (operands->count < command->min_operands)
+	if (operands->count < command->min_operands &&
+	    !(command->lock_is_enough && arguments->settings.lock[0]))
 		return error_set(err, EINVAL, "usage: kernelsfs %s %s",
 				 command->name, command->usage);
 	return 0;
@@ -129,7 +137,7 @@ int arguments_parse(const struct command *command, char **argv,
 				       command->name, word, command->name);
 		}
 	}
-	return rc < 0 ? rc : check_operands(command, &arguments->operands, err);
+	return rc < 0 ? rc : check_operands(command, arguments, err);
 }
 
 void arguments_clear(struct arguments *arguments)

@@ -16,6 +16,7 @@ enum option {
 	OPTION_PYTHON,
 	OPTION_PID,
 	OPTION_ALL_VARIANTS,
+	OPTION_VARIANT,
 	OPTION_TO,
 	OPTION_HASHES,
 	OPTION_BUNDLE,
@@ -42,6 +43,7 @@ struct command {
 	const char *help;    /* the rest of --help */
 	unsigned int options;
 	size_t min_operands, max_operands;
+	bool lock_is_enough; /* --lock FILE can stand for the kernels */
 	/* Returns an exit status. */
 	int (*run)(struct arguments *arguments);
 	/* For a command that reads its own arguments, in place of `run`. */

@@ -72,7 +72,9 @@ static int fetch(struct session *session)
 {
 	const struct arguments *arguments = session->arguments;
 	auto_json cJSON *report = json_new();
-	int status = gather(session, has_option(arguments, OPTION_ALL_VARIANTS),
+	int status = gather(session,
+			    has_option(arguments, OPTION_ALL_VARIANTS) ||
+				    has_option(arguments, OPTION_VARIANT),
 			    fetch_build, json_add_array(report, "fetched"));
 
 	return has_option(arguments, OPTION_JSON) ? print_json(report, status) :
@@ -87,12 +89,17 @@ static int run_fetch(struct arguments *arguments)
 
 const struct command command_fetch = {
 	.name = "fetch",
-	.usage = "KERNEL... [--all-variants] [--json]",
+	.usage = "[KERNEL...] [--lock FILE] [--json]",
 	.summary = "Fill the cache with kernels and their dependencies",
-	.help = "Takes several targets, and exits with 1 if anything is missing.\n",
-	.options =
-		TAKES_TARGET | TAKES(OPTION_JSON) | TAKES(OPTION_ALL_VARIANTS),
+	.help = "With no KERNEL, fetches all that the lock file pins. Takes several\n"
+		"targets, and exits with 1 if anything is missing.\n"
+		"\n"
+		"  --all-variants   every build, whatever the target\n"
+		"  --variant NAME   that build, whatever the target\n",
+	.options = TAKES_TARGET | TAKES(OPTION_JSON) |
+		   TAKES(OPTION_ALL_VARIANTS) | TAKES(OPTION_VARIANT),
 	.min_operands = 1,
 	.max_operands = SIZE_MAX,
+	.lock_is_enough = true,
 	.run = run_fetch,
 };

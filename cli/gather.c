@@ -73,13 +73,31 @@ static int walk_step(struct query *query)
 			       &query->err);
 
 	if (rc == -ENODATA || (rc == 0 && !spot_is_dir(&walk->spot)))
-		return error_set(&query->err, ENOENT,
-				 "%s@%.12s has no %s/, so it is not a kernel",
-				 resolution->remote.hub.id, resolution->commit,
-				 walk->path);
+		return error_set(
+			&query->err, ENOENT,
+			"%s@%.12s has no directory %s; `kernelsfs why` lists its variants",
+			resolution->remote.hub.id, resolution->commit,
+			walk->path);
 	if (rc < 0)
 		return rc;
 	return snapshot_enter(walk->resolver, query, &walk->spot, &query->err);
+}
+
+static void gather_variant(struct gathering *gathering,
+			   const struct trail *trail,
+			   const struct resolution *resolution,
+			   const char *variant)
+{
+	struct walk walk = {
+		gathering->session->resolver, resolution, "", { 0 }
+	};
+	auto_query struct query query = { 0 };
+
+	STR_FORMAT(walk.path, "build/%s", variant);
+	if (session_ask(gathering->session, &query, walk_step, &walk, NULL) < 0)
+		fail(gathering, trail, &query.err);
+	else
+		gather_build(gathering, trail, resolution, &walk.spot.build);
 }
 
 static void gather_every_variant(struct gathering *gathering,
@@ -87,27 +105,29 @@ static void gather_every_variant(struct gathering *gathering,
 				 const struct resolution *resolution)
 {
 	struct session *session = gathering->session;
+	const struct strings *named =
+		&session->arguments->options[OPTION_VARIANT];
 	struct walk builds = { session->resolver, resolution, "build", { 0 } };
 	auto_query struct query query = { 0 };
 
+	/* A dependency's variants have other names, so it gets them all. */
+	if (named->count > 0 && !trail->above) {
+		for (size_t i = 0; i < named->count; i++)
+			gather_variant(gathering, trail, resolution,
+				       named->items[i]);
+		return;
+	}
 	if (session_ask(session, &query, walk_step, &builds, NULL) < 0) {
 		fail(gathering, trail, &query.err);
 		return;
 	}
 	for (size_t i = 0; i < builds.spot.tree->count; i++) {
 		const struct entry *entry = &builds.spot.tree->entries[i];
-		struct walk walk = { session->resolver, resolution, "", { 0 } };
-		auto_query struct query inner = { 0 };
 		struct variant variant;
 
-		if (!entry->is_dir || !variant_parse(entry->name, &variant))
-			continue;
-		STR_FORMAT(walk.path, "build/%s", entry->name);
-		if (session_ask(session, &inner, walk_step, &walk, NULL) < 0)
-			fail(gathering, trail, &inner.err);
-		else
-			gather_build(gathering, trail, resolution,
-				     &walk.spot.build);
+		if (entry->is_dir && variant_parse(entry->name, &variant))
+			gather_variant(gathering, trail, resolution,
+				       entry->name);
 	}
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/str.h"
 #include "resolver/host/framework.h"
+#include "resolver/lock.h"
 
 static volatile sig_atomic_t caught_signal;
 
@@ -48,6 +49,26 @@ static int read_kernels(struct session *session, struct error *err)
 		if (rc < 0)
 			return rc;
 		session->kernel_count++;
+	}
+	return 0;
+}
+
+/* An entry without a version is there for clients that ask for main. */
+static int take_locked_kernels(struct session *session, struct error *err)
+{
+	const struct lock *lock = session->resolver->lock;
+
+	free(session->kernels);
+	session->kernels = calloc(lock->count + 1, sizeof(struct kernel_name));
+	if (!session->kernels)
+		return error_no_memory(err);
+	for (size_t i = 0; i < lock->count; i++) {
+		struct kernel_name *name =
+			&session->kernels[session->kernel_count++];
+
+		*name = lock->entries[i].name;
+		if (!name->rev[0])
+			STR_COPY(name->rev, "main");
 	}
 	return 0;
 }
@@ -164,6 +185,9 @@ static int begin_and_work(struct session *session, unsigned int needs,
 	if (rc < 0 ||
 	    resolver_open(&session->arguments->settings, RESOLVER_FOR_COMMAND,
 			  &session->resolver, &err) < 0)
+		return exit_refused(&err);
+	if (needs & SESSION_KERNELS && session->kernel_count == 0 &&
+	    session->resolver->lock && take_locked_kernels(session, &err) < 0)
 		return exit_refused(&err);
 	catch_signals();
 	return work(session);

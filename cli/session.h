@@ -23,7 +23,7 @@ struct session {
 };
 
 enum session_needs {
-	SESSION_KERNELS = 1, /* the operands are kernels */
+	SESSION_KERNELS = 1, /* the operands, or else the lock file's */
 	SESSION_MANY_TARGETS = 2,
 };
 

@@ -82,6 +82,10 @@ static void announce(struct visit *visit, const struct resolution *resolution,
 	if (memo_is_marked(resolver->memo, line))
 		return;
 	memo_mark(resolver->memo, line, MEMO_FOR_GOOD);
+	/* Under .hub/, the client will look for it under the name that it
+	 * knows. */
+	repo_note_borrowed(resolver->cache, visit->place.name.id,
+			   answer->commit, &resolution->remote);
 	log_info("%s", line);
 	for (size_t i = 0; i < resolution->warning_count; i++)
 		log_warning("%s: %s", name, resolution->warnings[i]);
@@ -180,5 +184,16 @@ int link_explain(struct visit *visit, char **text)
 	auto_json cJSON *report = why_report(&wish, &resolution,
 					     rc < 0 ? &visit->query.err : NULL);
 	*text = json_print(report, true);
+	return *text ? 0 : error_no_memory(&visit->query.err);
+}
+
+int link_commit(struct visit *visit, char **text)
+{
+	struct pinned answer;
+	int rc = find_answer(visit, &answer);
+
+	if (rc < 0)
+		return rc;
+	*text = strdup(answer.commit);
 	return *text ? 0 : error_no_memory(&visit->query.err);
 }

@@ -2,12 +2,17 @@
 
 #include "base/str.h"
 #include "fs/link.h"
+#include "fs/shim.h"
 #include "fs/status.h"
+#include "resolver/cure.h"
+#include "resolver/lock.h"
+#include "resolver/revision.h"
 #include "resolver/snapshot.h"
 
 /* Times fall between 2001 and 2018, after the zip format's earliest. */
 #define EARLIEST_TIME_S 1000000000
 #define TIME_RANGE_S (1U << 29)
+#define SHIM_INODE 2 /* those made from paths are odd */
 #define FILE_INODE_BIT (UINT64_C(1) << 62)
 
 /* FNV-1a. It only spreads directories' numbers, and guards nothing. */
@@ -33,7 +38,10 @@ static mode_t mode_of(enum place_kind kind)
 		return S_IFLNK | 0777;
 	case PLACE_WHY:
 	case PLACE_STATUS:
+	case PLACE_HUB_REF:
 		return S_IFREG | 0444;
+	case PLACE_SHIM:
+		return S_IFREG | 0555;
 	default:
 		return S_IFDIR | 0555;
 	}
@@ -71,21 +79,72 @@ static void describe_file(const struct visit *visit, const struct entry *entry,
 	set_time(st, content);
 }
 
-static int find_spot(struct visit *visit, struct spot *spot)
+/* Tells how to cure an offline miss, where a fetch can. */
+static int fail_in_snapshot(struct visit *visit, int rc)
 {
 	const struct place *place = &visit->place;
+	const char *inside = str_after(place->path, "build/");
+	char variant[VARIANT_SIZE];
 
-	return snapshot_find(visit->mount->resolver, &visit->query,
-			     place->name.id, place->name.rev, place->path, spot,
-			     &visit->query.err);
+	if (rc != -EHOSTUNREACH ||
+	    (!inside && place->path[0] && !str_equal(place->path, "build")))
+		return rc;
+	if (inside)
+		str_copy_n(variant, sizeof(variant), inside,
+			   strcspn(inside, "/"));
+	return cure_add(visit->mount->settings, &place->name, NULL,
+			inside ? variant : NULL, &visit->query.err);
+}
+
+static int find_spot(struct visit *visit, struct spot *spot)
+{
+	struct resolver *resolver = visit->mount->resolver;
+	const struct place *place = &visit->place;
+	char id[REPO_ID_SIZE];
+
+	if (place->in_hub)
+		repo_owner_of(resolver->cache, place->name.id, place->name.rev,
+			      id);
+	else
+		STR_COPY(id, place->name.id);
+	return fail_in_snapshot(visit,
+				snapshot_find(resolver, &visit->query, id,
+					      place->name.rev, place->path,
+					      spot, &visit->query.err));
+}
+
+static int find_refs(struct visit *visit, const struct repo **repo)
+{
+	struct kernel_name name = visit->place.name;
+	int rc = revision_repo(visit->mount->resolver, &visit->query, name.id,
+			       FRESH_CURRENT, repo, &visit->query.err);
+
+	if (rc != -EHOSTUNREACH)
+		return rc;
+	STR_COPY(name.rev, "latest");
+	return cure_add(visit->mount->settings, &name, NULL, NULL,
+			&visit->query.err);
 }
 
 int namespace_stat(struct visit *visit, struct stat *st)
 {
 	const struct place *place = &visit->place;
+	struct revision revision;
 	struct spot spot;
+	size_t size;
 
 	describe(visit, NULL, mode_of(place->kind), st);
+	if (place->kind == PLACE_SHIM) {
+		shim_no_python(&size);
+		st->st_size = (off_t)size;
+		st->st_ino = SHIM_INODE;
+	}
+	if (place->kind == PLACE_HUB_REFS)
+		return find_refs(visit, &revision.repo);
+	if (place->kind == PLACE_HUB_REF)
+		return revision_find(visit->mount->resolver, &visit->query,
+				     &place->name, &revision,
+				     &visit->query.err);
 	if (place->kind != PLACE_SNAPSHOT)
 		return 0;
 
@@ -141,7 +200,7 @@ static int list_snapshot(struct lister *lister)
 		rc = snapshot_enter(visit->mount->resolver, &visit->query,
 				    &spot, &visit->query.err);
 	if (rc < 0)
-		return rc;
+		return fail_in_snapshot(visit, rc);
 
 	const struct entry *entries = snapshot_children(&spot, &count);
 	offer_dots(lister);
@@ -170,16 +229,32 @@ static int list_served(struct lister *lister, const char *org, mode_t mode)
 	return rc;
 }
 
-static int list_root(struct lister *lister)
+/* The lock file may pin a version that the Hub has since dropped. */
+static int list_refs(struct lister *lister)
 {
-	for (const char *const *name = place_root_names; *name; name++) {
-		struct error ignored;
-		struct place place;
+	struct visit *visit = lister->visit;
+	const struct lock *lock = visit->mount->resolver->lock;
+	auto_strings struct strings names = { 0 };
+	const struct repo *repo;
+	bool fits = true;
+	int rc = find_refs(visit, &repo);
 
-		place_parse(*name, &place, &ignored);
-		offer(lister, *name, mode_of(place.kind), NULL);
-	}
-	return list_served(lister, NULL, S_IFDIR);
+	if (rc < 0)
+		return rc;
+	for (size_t i = 0; i < repo->ref_count; i++)
+		fits &= strings_add(&names, repo->refs[i].name);
+	for (size_t i = 0; lock && i < lock->count; i++)
+		if (strcasecmp(lock->entries[i].name.id,
+			       visit->place.name.id) == 0)
+			fits &= strings_add(&names, lock->entries[i].name.rev);
+	if (!fits)
+		return error_no_memory(&visit->query.err);
+	strings_sort(&names);
+	for (size_t i = 0; i < names.count; i++)
+		if (name_is_org(names.items[i]) &&
+		    !name_is_commit(names.items[i]))
+			offer(lister, names.items[i], S_IFREG, NULL);
+	return 0;
 }
 
 int namespace_list(struct visit *visit, off_t offset, namespace_filler *fill,
@@ -191,8 +266,13 @@ int namespace_list(struct visit *visit, off_t offset, namespace_filler *fill,
 	if (place->kind == PLACE_SNAPSHOT)
 		return list_snapshot(&lister);
 	offer_dots(&lister);
+	for (const struct fixed_name *at = place_fixed_names; at->name; at++)
+		if (at->parent == place->kind)
+			offer(&lister, at->name, mode_of(at->kind), NULL);
+	if (place->kind == PLACE_HUB_REFS)
+		return list_refs(&lister);
 	if (fill && place->kind == PLACE_ROOT)
-		return list_root(&lister);
+		return list_served(&lister, NULL, S_IFDIR);
 	if (fill && place->kind == PLACE_ORG)
 		return list_served(&lister, place->org, S_IFLNK);
 	return 0;
@@ -208,6 +288,10 @@ int namespace_open(struct visit *visit, struct opened *opened)
 		return status_report(visit, &opened->text);
 	if (place->kind == PLACE_WHY)
 		return link_explain(visit, &opened->text);
+	if (place->kind == PLACE_HUB_REF)
+		return link_commit(visit, &opened->text);
+	if (place->kind == PLACE_SHIM)
+		return shim_open(&opened->fd, &visit->query.err);
 
 	int rc = find_spot(visit, &spot);
 	if (rc < 0)
@@ -219,7 +303,7 @@ int namespace_open(struct visit *visit, struct opened *opened)
 	int fd = snapshot_open(visit->mount->resolver, &visit->query, &spot,
 			       &place->view, &visit->query.err);
 	if (fd < 0)
-		return fd;
+		return fail_in_snapshot(visit, fd);
 	opened->fd = fd;
 	return 0;
 }

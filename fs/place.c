@@ -4,28 +4,24 @@
 
 #include "base/str.h"
 
-const char *const place_root_names[] = { ".for", ".repos", ".status", ".why",
-					 NULL };
-
-static const enum place_kind root_kinds[] = { PLACE_FOR, PLACE_REPOS,
-					      PLACE_STATUS, PLACE_WHYS };
+const struct fixed_name place_fixed_names[] = {
+	{ PLACE_ROOT, ".for", PLACE_FOR },
+	{ PLACE_ROOT, ".hub", PLACE_HUB },
+	{ PLACE_ROOT, ".lib", PLACE_LIB },
+	{ PLACE_ROOT, ".repos", PLACE_REPOS },
+	{ PLACE_ROOT, ".status", PLACE_STATUS },
+	{ PLACE_ROOT, ".why", PLACE_WHYS },
+	{ PLACE_HUB_REPO, "refs", PLACE_HUB_REFS },
+	{ PLACE_HUB_REPO, "snapshots", PLACE_HUB_SNAPSHOTS },
+	{ PLACE_LIB, "no-python.so", PLACE_SHIM },
+	{ 0 },
+};
 
 static int enter_org(struct place *place, const char *name,
 		     enum place_kind kind)
 {
 	place->kind = kind;
 	return name_is_org(name) && STR_COPY(place->org, name) ? 0 : -ENODATA;
-}
-
-static int enter_from_root(struct place *place, const char *name)
-{
-	for (size_t i = 0; place_root_names[i]; i++) {
-		if (str_equal(name, place_root_names[i])) {
-			place->kind = root_kinds[i];
-			return 0;
-		}
-	}
-	return enter_org(place, name, PLACE_ORG);
 }
 
 /* A container that has a view for its root can narrow it with another. */
@@ -61,11 +57,48 @@ static int enter_kernel(struct place *place, const char *name,
 	return 0;
 }
 
+/* "kernels--ORG--NAME", or "models--ORG--NAME" for clients before 0.14. */
+static int enter_hub_repo(struct place *place, const char *name)
+{
+	if (!str_skip(&name, "kernels--") && !str_skip(&name, "models--"))
+		return -ENODATA;
+
+	const char *joint = strstr(name, "--");
+	if (!joint ||
+	    !STR_FORMAT(place->name.id, "%.*s/%s", (int)(joint - name), name,
+			joint + 2) ||
+	    !name_is_repo(place->name.id))
+		return -ENODATA;
+	place->kind = PLACE_HUB_REPO;
+	place->in_hub = true;
+	return 0;
+}
+
+static int enter_hub_rev(struct place *place, const char *rev,
+			 enum place_kind kind)
+{
+	char text[REPO_ID_SIZE + NAME_MAX + 1];
+	struct error ignored;
+
+	STR_FORMAT(text, "%s@%s", place->name.id, rev);
+	if (kernel_name_parse(text, &place->name, &ignored) < 0 ||
+	    name_is_commit(place->name.rev) != (kind == PLACE_SNAPSHOT))
+		return -ENODATA;
+	place->kind = kind;
+	return 0;
+}
+
 static int enter(struct place *place, const char *name, struct error *err)
 {
+	for (const struct fixed_name *at = place_fixed_names; at->name; at++) {
+		if (at->parent == place->kind && str_equal(at->name, name)) {
+			place->kind = at->kind;
+			return 0;
+		}
+	}
 	switch (place->kind) {
 	case PLACE_ROOT:
-		return enter_from_root(place, name);
+		return enter_org(place, name, PLACE_ORG);
 	case PLACE_FOR:
 		return enter_view(place, name, err);
 	case PLACE_REPOS:
@@ -78,6 +111,12 @@ static int enter(struct place *place, const char *name, struct error *err)
 		return enter_kernel(place, name, PLACE_REPO_LINK);
 	case PLACE_WHYS_ORG:
 		return enter_kernel(place, name, PLACE_WHY);
+	case PLACE_HUB:
+		return enter_hub_repo(place, name);
+	case PLACE_HUB_REFS:
+		return enter_hub_rev(place, name, PLACE_HUB_REF);
+	case PLACE_HUB_SNAPSHOTS:
+		return enter_hub_rev(place, name, PLACE_SNAPSHOT);
 	default:
 		return -ENODATA;
 	}

@@ -17,11 +17,19 @@ enum place_kind {
 	PLACE_WHYS_ORG,
 	PLACE_WHY, /* .why/ORG/NAME@REV */
 	PLACE_STATUS,
+	PLACE_HUB,	/* .hub */
+	PLACE_HUB_REPO, /* .hub/kernels--ORG--NAME */
+	PLACE_HUB_REFS,
+	PLACE_HUB_REF,
+	PLACE_HUB_SNAPSHOTS, /* in which each commit is a PLACE_SNAPSHOT */
+	PLACE_LIB,
+	PLACE_SHIM, /* .lib/no-python.so */
 };
 
 struct place {
 	enum place_kind kind;
 	bool has_view; /* it is under .for/TARGET */
+	bool in_hub;
 	struct target view;
 	char org[NAME_PART_SIZE];
 	struct kernel_name name;
@@ -34,5 +42,11 @@ struct place {
  */
 int place_parse(const char *path, struct place *place, struct error *err);
 
-/* The names with a meaning of their own in a root. NULL ends the list. */
-extern const char *const place_root_names[];
+/* The names that have a meaning of their own. */
+struct fixed_name {
+	enum place_kind parent;
+	const char *name; /* NULL ends the list */
+	enum place_kind kind;
+};
+
+extern const struct fixed_name place_fixed_names[];

@@ -4,8 +4,13 @@
 
 #include "base/log.h"
 #include "base/str.h"
+#include "resolver/cure.h"
 
 #define REPEAT_S 10
+#define MAX_MISSES 1000
+
+/* The commands that would cure offline misses. Guarded by failures_lock. */
+static struct strings misses;
 
 static struct failure *nth_failure(struct shared *shared, uint64_t number)
 {
@@ -40,18 +45,32 @@ static bool keep_failure(const struct visit *visit)
 	return true;
 }
 
+static void keep_miss(const struct visit *visit)
+{
+	const char *cure = cure_find(visit->query.err.text);
+
+	LOCK_SCOPE(&visit->mount->failures_lock);
+	if (cure && misses.count < MAX_MISSES &&
+	    !strings_contain_nocase(&misses, cure))
+		strings_add(&misses, cure);
+}
+
 void status_note_failure(const struct visit *visit)
 {
 	const struct error *error = &visit->query.err;
 
+	keep_miss(visit);
 	if (keep_failure(visit))
 		log_error("%s for pid %d, uid %u: %s", error_name(error->code),
 			  visit->tid, visit->uid, error->text);
 }
 
-static void add_failures(cJSON *failures, struct mount *mount)
+static void add_failures(cJSON *report, struct mount *mount)
 {
+	cJSON *failures = json_add_array(report, "failures");
+
 	LOCK_SCOPE(&mount->failures_lock);
+	json_add_strings(report, "misses", &misses);
 	for (uint64_t i = 0; i < SHARED_FAILURES; i++) {
 		const struct failure *failure = nth_failure(
 			mount->shared, mount->shared->failure_count + i);
@@ -113,7 +132,7 @@ int status_report(struct visit *visit, char **text)
 	json_add_number(report, "pins", pins);
 	content_transfers(mount->resolver->cache, add_transfer,
 			  json_add_array(report, "transfers"));
-	add_failures(json_add_array(report, "failures"), mount);
+	add_failures(report, mount);
 	*text = json_print(report, true);
 	return *text ? 0 : error_no_memory(&visit->query.err);
 }

@@ -1,6 +1,7 @@
 #include "resolver/build.h"
 
 #include "base/str.h"
+#include "resolver/lock.h"
 
 #define OPS_MAX_BYTES 65536
 
@@ -229,6 +230,24 @@ static int make_manifest(struct resolver *resolver, struct query *query,
 			manifest_free, err);
 }
 
+static int check_lock(struct resolver *resolver, const struct tree *tree,
+		      const char *fingerprint, struct error *err)
+{
+	char key[COMMIT_SIZE + REPO_PATH_SIZE + DIGEST_HEX_SIZE + 16];
+
+	if (!lock_has_commit(resolver->lock, tree->commit))
+		return 0;
+	STR_FORMAT(key, "locked %s %s %s", tree->commit, tree->dir,
+		   fingerprint);
+	if (memo_is_marked(resolver->memo, key))
+		return 0;
+
+	int rc = lock_check_variant(resolver->lock, tree, err);
+	if (rc == 0)
+		memo_mark(resolver->memo, key, MEMO_FOR_GOOD);
+	return rc;
+}
+
 int build_get(struct resolver *resolver, struct query *query,
 	      const struct remote *remote, const char *commit,
 	      const char *variant, struct build *build, struct error *err)
@@ -244,6 +263,9 @@ int build_get(struct resolver *resolver, struct query *query,
 
 	/* By content: a listing that was fetched again could be another. */
 	digest_to_hex(&tree->fingerprint, key);
+	rc = check_lock(resolver, tree, key, err);
+	if (rc < 0)
+		return rc;
 
 	const struct manifest *manifest = memo_get(resolver->memo, query, key);
 	if (!manifest) {

@@ -1,6 +1,8 @@
 /* ORG/NAME@REV, as typed in a path or on a command line. */
 #pragma once
 
+#include <string.h>
+
 #include "base/error.h"
 #include "cache/hub/names.h"
 
@@ -18,6 +20,14 @@ int kernel_name_parse(const char *text, struct kernel_name *name,
 /* The spelling for a path, in which a slash in REV is %2F. */
 void kernel_name_format(const struct kernel_name *name,
 			char text[KERNEL_TEXT_SIZE]);
+
+/* A commit, or what could be the start of one. */
+static inline bool name_is_like_commit(const char *rev)
+{
+	size_t length = strspn(rev, "0123456789abcdefABCDEF");
+
+	return rev[length] == '\0' && length >= 5 && length < COMMIT_SIZE;
+}
 
 /* The N of a branch called v<N>, or -1. */
 long version_branch_number(const char *branch);

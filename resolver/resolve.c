@@ -4,12 +4,13 @@
 #include <stdio.h>
 
 #include "base/str.h"
+#include "resolver/ahead.h"
+#include "resolver/cure.h"
 #include "resolver/explain.h"
 #include "resolver/redirect.h"
 #include "resolver/revision.h"
 #include "resolver/select.h"
 
-#define MAX_REDIRECTS 4
 #define MAX_VERSIONS_TRIED 6
 
 struct search {
@@ -17,7 +18,8 @@ struct search {
 	struct query *query;
 	const struct wish *wish;
 	struct resolution *resolution;
-	struct kernel_name name; /* that the commit was reached by */
+	struct kernel_name name;	/* that the commit was reached by */
+	struct kernel_name locked_name; /* the same, as the Hub is asked it */
 	unsigned int redirects;
 };
 
@@ -82,14 +84,25 @@ static int resolve_commit(struct search *search, const struct remote *remote,
 	STR_COPY(resolution->commit, commit);
 	resolution->chosen = NULL;
 	resolution->choice.count = 0;
+	resolution->hops[search->redirects].name = search->name;
+	STR_COPY(resolution->hops[search->redirects].commit, commit);
+	resolution->hop_count = search->redirects + 1;
 
-	/* Both are asked for at once. */
-	int builds_rc = tree_get(resolver->cache, search->query, remote, commit,
-				 "build", &builds, &builds_err);
+	/* All are asked for at once. */
+	bool is_ahead =
+		search->wish->commit_only ||
+		ahead_fetch(resolver, search->query, &search->locked_name,
+			    search->wish->may_guess, resolution);
+	int builds_rc = search->wish->commit_only ?
+				0 :
+				tree_get(resolver->cache, search->query, remote,
+					 commit, "build", &builds, &builds_err);
 	int rc = tree_get(resolver->cache, search->query, remote, commit, "",
 			  &root, err);
 	if (rc < 0)
 		return rc;
+
+	resolution->remote = root->remote;
 
 	const struct content status = { root, tree_find(root, REDIRECT_FILE),
 					NULL };
@@ -104,6 +117,8 @@ static int resolve_commit(struct search *search, const struct remote *remote,
 	else if (builds_rc < 0)
 		return builds_rc == -EINPROGRESS ? builds_rc :
 						   error_copy(err, &builds_err);
+	if (!is_ahead)
+		return -EINPROGRESS;
 	return select_variant(resolver, search->query, search->wish, builds,
 			      resolution, err);
 }
@@ -214,12 +229,25 @@ static int resolve_moved(struct search *search, const struct revision *revision,
 	return resolve_commit(search, remote, spare, err);
 }
 
+static int find_revision(struct search *search, const struct kernel_name *name,
+			 struct revision *revision, struct error *err)
+{
+	int rc = revision_find(search->resolver, search->query, name, revision,
+			       err);
+
+	search->locked_name = *name;
+	revision_apply_lock(search->resolver, &search->locked_name);
+	if (rc == -EINPROGRESS && !search->wish->commit_only)
+		ahead_ask(search->resolver, search->query,
+			  &search->locked_name);
+	return rc;
+}
+
 static int resolve_name(struct search *search, const struct kernel_name *name,
 			struct error *err)
 {
 	struct revision revision;
-	int rc = revision_find(search->resolver, search->query, name, &revision,
-			       err);
+	int rc = find_revision(search, name, &revision, err);
 
 	if (rc < 0)
 		return rc;
@@ -335,12 +363,16 @@ int resolve(struct resolver *resolver, struct query *query,
 	    const struct wish *wish, struct resolution *resolution,
 	    struct error *err)
 {
-	struct search search = { resolver,   query,	 wish,
-				 resolution, wish->name, 0 };
+	struct search search = { .resolver = resolver,
+				 .query = query,
+				 .wish = wish,
+				 .resolution = resolution,
+				 .name = wish->name,
+				 .locked_name = wish->name };
 	struct revision early;
 	int rc = 0;
 
-	memset(resolution, 0, offsetof(struct resolution, warnings));
+	memset(resolution, 0, offsetof(struct resolution, hops));
 	resolution->warning_count = 0;
 	resolution->target = wish->target;
 	if (wish->remark)
@@ -350,7 +382,7 @@ int resolve(struct resolver *resolver, struct query *query,
 					      &resolution->target, err);
 	/* The Hub can be asked while the GPUs are being probed. */
 	if (rc == -EINPROGRESS && !wish->pinned.commit[0])
-		revision_find(resolver, query, &wish->name, &early, err);
+		find_revision(&search, &wish->name, &early, err);
 	if (rc == -ENODEV)
 		return error_set(err, ENODEV, "%s@%s: %s", wish->name.id,
 				 wish->name.rev, err->text);
@@ -358,6 +390,10 @@ int resolve(struct resolver *resolver, struct query *query,
 		rc = wish->pinned.commit[0] ?
 			     resolve_pinned(&search, err) :
 			     resolve_name(&search, &wish->name, err);
+	if (rc == -EHOSTUNREACH)
+		return cure_add(resolver->settings, &wish->name,
+				wish->commit_only ? NULL : &resolution->target,
+				NULL, err);
 	if (rc < 0 || wish->commit_only)
 		return rc;
 	if (!resolution->chosen)

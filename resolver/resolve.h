@@ -5,6 +5,7 @@
 #include "resolver/choose.h"
 
 #define RESOLUTION_MAX_WARNINGS 8
+#define MAX_REDIRECTS 4
 #define MAX_VARIANTS 1000
 
 /* What a process has already been given for a name. */
@@ -23,6 +24,12 @@ struct wish {
 	const char *remark; /* a warning to pass on, or NULL */
 };
 
+/* A name on the way to the answer, and the commit that it stood for. */
+struct hop {
+	struct kernel_name name;
+	char commit[COMMIT_SIZE];
+};
+
 /* Filled in as far as it got, even on failure. Lent until the next step. */
 struct resolution {
 	struct target target;
@@ -31,6 +38,8 @@ struct resolution {
 	struct choice choice;
 	const struct candidate *chosen; /* or NULL */
 	struct build build;		/* if one was chosen */
+	size_t hop_count;
+	struct hop hops[MAX_REDIRECTS + 1];
 	char warnings[RESOLUTION_MAX_WARNINGS][ERROR_TEXT_SIZE];
 	size_t warning_count;
 };

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "resolver/host/gpus.h"
+#include "resolver/lock.h"
 
 #define GLANCE_MS 1000
 #define MEMO_BYTES (16UL * 1024 * 1024)
@@ -45,7 +46,7 @@ int resolver_open(const struct settings *settings, enum resolver_use use,
 
 	if (!resolver)
 		return error_no_memory(err);
-	pthread_mutex_init(&resolver->lock, NULL);
+	pthread_mutex_init(&resolver->mutex, NULL);
 	pthread_cond_init(&resolver->probed, NULL);
 	resolver->settings = settings;
 	resolver->memo = memo_new(MEMO_BYTES);
@@ -54,7 +55,11 @@ int resolver_open(const struct settings *settings, enum resolver_use use,
 	if (!resolver->memo || !resolver->prober || !resolver->chores)
 		return error_no_memory(err);
 
-	int rc = open_cache(resolver, use, err);
+	int rc = settings->lock[0] ?
+			 lock_read(settings->lock, &resolver->lock, err) :
+			 0;
+	if (rc == 0)
+		rc = open_cache(resolver, use, err);
 	if (rc == 0)
 		*out = take_ptr(&resolver);
 	return rc;
@@ -68,6 +73,7 @@ void resolver_close(struct resolver *resolver)
 	pool_free(resolver->prober);
 	pool_free(resolver->chores);
 	memo_free(resolver->memo);
+	lock_free(resolver->lock);
 	free(resolver);
 }
 
@@ -80,7 +86,7 @@ static enum cpu host_cpu(void)
 
 static bool known_host(struct resolver *resolver, struct target *host)
 {
-	LOCK_SCOPE(&resolver->lock);
+	LOCK_SCOPE(&resolver->mutex);
 	*host = resolver->host;
 	return resolver->host_is_known;
 }
@@ -95,7 +101,7 @@ static int probe(void *arg, struct error *err)
 
 	int rc = gpus_probe(&host, err);
 
-	LOCK_SCOPE(&resolver->lock);
+	LOCK_SCOPE(&resolver->mutex);
 	resolver->host = host;
 	resolver->host.cpu = host_cpu();
 	resolver->host_is_known = rc == 0;
@@ -139,10 +145,10 @@ static int glance(void *arg, struct error *err)
 	struct resolver *resolver = *(struct resolver **)arg;
 	const struct work work = probe_work(&resolver);
 
-	LOCK_SCOPE(&resolver->lock);
+	LOCK_SCOPE(&resolver->mutex);
 	work_start(&work);
 	if (!resolver->host_is_known)
-		clock_wait(&resolver->probed, &resolver->lock,
+		clock_wait(&resolver->probed, &resolver->mutex,
 			   clock_ms() + GLANCE_MS);
 	if (resolver->host_is_known)
 		return 0;

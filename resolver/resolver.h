@@ -11,11 +11,12 @@
 struct resolver {
 	const struct settings *settings;
 	struct cache *cache;
+	struct lock *lock; /* the lock file, or NULL */
 	struct memo *memo;
 	struct pool *prober;
 	struct pool *chores;
 
-	pthread_mutex_t lock; /* guards the rest */
+	pthread_mutex_t mutex; /* guards the rest */
 	pthread_cond_t probed;
 	struct error host_failure; /* of the last probe */
 	struct target host;

@@ -3,9 +3,8 @@
 #include <strings.h>
 
 #include "base/str.h"
+#include "resolver/lock.h"
 #include "resolver/range.h"
-
-#define SHORTEST_COMMIT 5
 
 static int check_trust(struct resolver *resolver, struct query *query,
 		       const char *id, struct error *err)
@@ -128,11 +127,7 @@ static const struct ref *select_ref(const struct repo *repo, const char *rev)
 /* What the refs leave out, and only the Hub can turn into a commit. */
 static bool is_unlisted(const char *rev)
 {
-	size_t length = strlen(rev);
-
-	return str_after(rev, "refs/pr/") ||
-	       (length >= SHORTEST_COMMIT && length < COMMIT_SIZE &&
-		strspn(rev, "0123456789abcdefABCDEF") == length);
+	return str_after(rev, "refs/pr/") || name_is_like_commit(rev);
 }
 
 static int no_such_revision(const struct repo *repo,
@@ -167,9 +162,9 @@ static int no_such_revision(const struct repo *repo,
 		lacks, *known ? known : "none");
 }
 
-int revision_find(struct resolver *resolver, struct query *query,
-		  const struct kernel_name *name, struct revision *revision,
-		  struct error *err)
+static int find_on_hub(struct resolver *resolver, struct query *query,
+		       const struct kernel_name *name,
+		       struct revision *revision, struct error *err)
 {
 	bool is_commit = name_is_commit(name->rev);
 	const struct repo **repo = &revision->repo;
@@ -203,4 +198,50 @@ int revision_find(struct resolver *resolver, struct query *query,
 		return no_such_revision(*repo, name, err);
 	STR_COPY(revision->commit, revision->ref->commit);
 	return 0;
+}
+
+static int outside_lock(const struct resolver *resolver, const char *id,
+			const char *rev, struct error *err)
+{
+	return error_set(err, EACCES,
+			 "%s@%s is not in the lock file %s, and locked is set; "
+			 "add it with `kernelsfs lock`",
+			 id, rev, resolver->settings->lock);
+}
+
+int revision_check_lock(const struct resolver *resolver, const char *id,
+			const char *commit, struct error *err)
+{
+	if (resolver->settings->locked &&
+	    !lock_has_commit(resolver->lock, commit))
+		return outside_lock(resolver, id, commit, err);
+	return 0;
+}
+
+void revision_apply_lock(const struct resolver *resolver,
+			 struct kernel_name *name)
+{
+	const struct lock_entry *entry = lock_find(resolver->lock, name);
+
+	if (entry)
+		STR_COPY(name->rev, entry->commit);
+}
+
+int revision_find(struct resolver *resolver, struct query *query,
+		  const struct kernel_name *name, struct revision *revision,
+		  struct error *err)
+{
+	struct kernel_name pinned = *name;
+
+	revision_apply_lock(resolver, &pinned);
+	if (resolver->settings->locked && !name_is_like_commit(pinned.rev))
+		return outside_lock(resolver, name->id, name->rev, err);
+	if (name_is_commit(pinned.rev) &&
+	    revision_check_lock(resolver, name->id, pinned.rev, err) < 0)
+		return error_result(err);
+
+	int rc = find_on_hub(resolver, query, &pinned, revision, err);
+	if (rc < 0)
+		return rc;
+	return revision_check_lock(resolver, name->id, revision->commit, err);
 }

@@ -19,7 +19,18 @@ int revision_repo(struct resolver *resolver, struct query *query,
 		  const char *id, enum freshness freshness,
 		  const struct repo **repo, struct error *err);
 
-/* A full commit is taken at its word: listing it shows whether it exists. */
+/* Turns REV into the commit that the lock file pins it to, if it does. */
+void revision_apply_lock(const struct resolver *resolver,
+			 struct kernel_name *name);
+
+/* -EACCES if `locked` is set and the lock file does not have the commit. */
+int revision_check_lock(const struct resolver *resolver, const char *id,
+			const char *commit, struct error *err);
+
+/*
+ * Goes by the lock file first. A full commit is taken at its word: listing it
+ * shows whether it exists.
+ */
 int revision_find(struct resolver *resolver, struct query *query,
 		  const struct kernel_name *name, struct revision *revision,
 		  struct error *err);

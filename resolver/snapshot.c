@@ -55,9 +55,11 @@ int snapshot_find(struct resolver *resolver, struct query *query,
 		  struct spot *spot, struct error *err)
 {
 	const struct repo *repo;
-	int rc = revision_repo(resolver, query, id, FRESH_ANY, &repo, err);
+	int rc = revision_check_lock(resolver, id, commit, err);
 
 	*spot = (struct spot){ 0 };
+	if (rc == 0)
+		rc = revision_repo(resolver, query, id, FRESH_ANY, &repo, err);
 	if (rc == 0)
 		rc = tree_get(resolver->cache, query, &repo->remote, commit, "",
 			      &spot->tree, err);
