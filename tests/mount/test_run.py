@@ -1,0 +1,245 @@
+"""`kernelsfs run`, for an ordinary user on each kind of cluster."""
+
+import contextlib
+import os
+import pty
+import select
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, get_args
+
+import pytest
+
+from harness import needs
+from harness.namespace import NOBODY
+from harness.ordinary_user import Fuse, OrdinaryUser
+from harness.process import Argument, wait_until
+from harness.product import Kernelsfs
+from harness.publisher import CPU, Kernel, Publisher, native
+from hub import Hub, faults
+
+pytest_plugins = ["harness.ordinary_user"]
+
+every_way = pytest.mark.parametrize("fuse", get_args(Fuse))
+WAIT_SECONDS = 30
+LOAD = './load "$KERNELSFS_ROOT/acme/relu@v1/kernel.so"'
+
+
+def script(user: OrdinaryUser, text: str, *options: str) -> list[Argument]:
+    arguments = ["--backend=cpu", *options, "acme/relu@v1"]
+    return [user.kernelsfs, "run", *arguments, "--", "sh", "-c", text]
+
+
+def read_until(stream: IO[bytes] | None, text: str) -> str:
+    assert stream
+    seen = b""
+    while text.encode() not in seen:
+        assert select.select([stream], [], [], WAIT_SECONDS)[0], seen
+        seen += (more := os.read(stream.fileno(), 4096))
+        assert more, seen
+    return seen.decode()
+
+
+@contextlib.contextmanager
+def started(user: OrdinaryUser, text: str) -> Iterator[subprocess.Popen[bytes]]:
+    with subprocess.Popen(
+        user.command_line(*script(user, text)),
+        env=user.env,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def children(pid: int) -> list[int]:
+    return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
+
+
+@every_way
+def test_the_command_gets_kernels_and_nothing_outlasts_it(
+    user: OrdinaryUser, relu: Kernel, fuse: Fuse
+) -> None:
+    user.give(fuse)
+    facts = (
+        'stat -f -c %T "$KERNELSFS_ROOT"; id -u; readlink /proc/self/ns/user; '
+        "grep CapEff /proc/self/status"
+    )
+    result = user.run(*script(user, f"{LOAD}; {facts}; exit 42"), check=False)
+    assert result.returncode == 42, result.stderr
+    assert user.leftovers() == []
+    label, _, kind, uid, namespace, _, capabilities = result.stdout.split()
+    assert (label, int(uid), int(capabilities, 16)) == (CPU, NOBODY, 0)
+    assert kind.startswith("fuse") == (fuse != "none")
+    assert (namespace != os.readlink("/proc/self/ns/user")) == (
+        fuse == "user namespace"
+    )
+    assert ("export" in result.stderr) if fuse == "none" else result.stderr == ""
+
+
+@every_way
+def test_a_stated_target_holds_with_or_without_fuse(
+    user: OrdinaryUser, publisher: Publisher, fuse: Fuse
+) -> None:
+    user.give(fuse)
+    wanted = native("torch28-cxx11-cpu")
+    publisher.publish(wanted, native("torch29-cxx11-cpu"))
+    result = user.run(*script(user, LOAD, "--for=torch=2.8,backend=cpu"))
+    assert result.stdout.split()[0] == wanted
+
+
+@every_way
+@pytest.mark.parametrize("whole_job", [False, True])
+def test_sigkill_leaves_nothing_behind(
+    user: OrdinaryUser, relu: Kernel, fuse: Fuse, whole_job: bool
+) -> None:
+    user.give(fuse)
+    busy = 'cd "$KERNELSFS_ROOT/acme/relu@v1"; setsid sleep 60 & echo ready; wait'
+    with started(user, busy) as process:
+        read_until(process.stdout, "ready")
+        assert user.leftovers()
+        (os.killpg if whole_job else os.kill)(process.pid, signal.SIGKILL)
+        wait_until(lambda: not user.leftovers(), "everything to be cleared away")
+
+
+@pytest.mark.parametrize("victim", ["keeper", "daemon"])
+def test_nothing_is_left_when_one_of_its_own_processes_is_killed(
+    user: OrdinaryUser, relu: Kernel, victim: str
+) -> None:
+    user.give("fusermount3")
+    with started(user, "echo ready; read _; exit 0") as process:
+        read_until(process.stdout, "ready")
+        (keeper,) = children(process.pid)
+        os.kill(keeper if victim == "keeper" else children(keeper)[0], signal.SIGKILL)
+        process.communicate(timeout=WAIT_SECONDS)
+        assert process.returncode == (1 if victim == "keeper" else 0)
+    wait_until(lambda: not user.leftovers(), "everything to be cleared away")
+
+
+def test_signals_reach_the_command_while_the_mount_still_serves(
+    user: OrdinaryUser, relu: Kernel
+) -> None:
+    user.give("fusermount3")
+    names = ("HUP", "INT", "QUIT", "USR1", "USR2")
+    traps = "".join(f"trap 'echo got {name}' {name}; " for name in names)
+    text = f"{traps}trap '{LOAD}; exit 7' TERM; echo ready; while :; do sleep .02; done"
+    with started(user, text) as process:
+        read_until(process.stdout, "ready")
+        for name in names:
+            process.send_signal(signal.Signals[f"SIG{name}"])
+            read_until(process.stdout, f"got {name}")
+        process.terminate()
+        read_until(process.stdout, CPU)
+        assert process.wait(WAIT_SECONDS) == 7
+
+
+@pytest.mark.parametrize("name", ["TERM", "KILL", "PIPE"])
+def test_run_dies_of_the_signal_that_the_command_died_of(
+    user: OrdinaryUser, name: str
+) -> None:
+    user.give("fusermount3")
+    result = user.run(*script(user, f"kill -{name} $$"), check=False)
+    assert result.returncode == -signal.Signals[f"SIG{name}"]
+    assert user.leftovers() == []
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_during_the_export_means_the_command_never_starts(
+    user: OrdinaryUser,
+    hub: Hub,
+    relu: Kernel,
+    release: threading.Event,
+    ending: signal.Signals,
+) -> None:
+    user.give("none")
+    hub.inject(r"\.so$", faults.stall(release))
+    with started(user, "echo started") as process:
+        wait_until(lambda: hub.log.requests(r"\.so$"), "the download")
+        process.send_signal(ending)
+        assert process.communicate(timeout=WAIT_SECONDS)[0] == b""
+        assert process.returncode == -ending
+    wait_until(lambda: not user.leftovers(), "everything to be cleared away")
+
+
+def test_without_fuse_the_kernels_must_be_named_and_exist(user: OrdinaryUser) -> None:
+    user.give("none")
+    unnamed = user.run(user.kernelsfs, "run", "--", "echo", "ran", check=False)
+    missing = user.run(*script(user, "echo ran"), check=False)
+    for result, fact in ((unnamed, "name the kernels"), (missing, "acme/relu")):
+        assert (result.returncode, result.stdout) == (1, "")
+        assert fact in result.stderr
+    assert user.leftovers() == []
+
+
+def test_arguments_and_failures_to_start_are_a_shell_s(user: OrdinaryUser) -> None:
+    user.give("fusermount3")
+    run = (user.kernelsfs, "run", "--")
+    words = [" a ", "", "--", "--help"]
+    assert user.run(*run, "printf", "%s|", *words).stdout == " a ||--|--help|"
+    assert user.run(*run, "ls", "/proc/self/fd").stdout.split() == list("0123")
+    assert user.run(*run, "./absent", check=False).returncode == 127
+    assert user.run(*run, "./tmp", check=False).returncode == 126
+    assert user.leftovers() == []
+
+
+COUNT_INTERRUPTS = """
+import signal
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGUSR1])
+print("hello", input("name?"), flush=True)
+while signal.sigwait([signal.SIGINT, signal.SIGUSR1]) == signal.SIGINT:
+    print("interrupted", flush=True)
+print("done", flush=True)
+signal.pause()
+"""
+
+
+def test_the_terminal_is_the_command_s(kernelsfs: Kernelsfs, tmp_path: Path) -> None:
+    needs.fuse()
+    master, slave = pty.openpty()
+    command = kernelsfs.command_line(
+        "run", "--", sys.executable, "-c", COUNT_INTERRUPTS
+    )
+    process = subprocess.Popen(
+        ["setsid", "--ctty", *command],
+        env=kernelsfs.env | {"TMPDIR": str(tmp_path)},
+        stdin=slave,
+        stdout=slave,
+        stderr=slave,
+    )
+    os.close(slave)
+    try:
+        with open(master, "r+b", buffering=0) as terminal:
+            read_until(terminal, "name?")
+            terminal.write(b"world\n")
+            read_until(terminal, "hello world")
+            terminal.write(b"\x03")
+            screen = read_until(terminal, "interrupted")
+            process.send_signal(signal.SIGUSR1)
+            assert (screen + read_until(terminal, "done")).count("interrupted") == 1
+        assert process.wait(WAIT_SECONDS) == -signal.SIGHUP
+    finally:
+        process.kill()
+        process.wait()
+    assert not list(tmp_path.glob("kernelsfs-*"))
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        [],
+        ["true"],
+        ["acme/relu@v1", "--"],
+        ["acme/relu", "--", "true"],
+        ["--for=colour=red", "--", "true"],
+        ["--for=sm=9.0", "--for=sm=8.0", "--", "true"],
+    ],
+)
+def test_wrong_usage_runs_nothing(kernelsfs: Kernelsfs, arguments: list[str]) -> None:
+    assert kernelsfs.command("run", *arguments).returncode == 2
