@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/str.h"
 #include "cli/export_files.h"
+#include "fs/shim.h"
 #include "resolver/range.h"
 #include "resolver/revision.h"
 
@@ -162,7 +163,14 @@ static int add_fixtures(struct stage *stage, const char *view,
 			struct error *err)
 {
 	char path[PATH_MAX];
+	size_t size;
+	const char *shim = shim_no_python(&size);
 
+	STR_FORMAT(path, "%s.lib/no-python.so", view);
+
+	int rc = stage_add_file(stage, path, shim, size, 0555, err);
+	if (rc < 0)
+		return rc;
 	STR_FORMAT(path, "%s" EXPORT_LAYOUT_FILE, view);
 	return stage_add_file(stage, path, LAYOUT, strlen(LAYOUT), 0444, err);
 }
@@ -330,27 +338,27 @@ int export_run(struct arguments *arguments)
 {
 	struct error err;
 
-	if (arguments->options[OPTION_TO].count == 1 &&
-	    (arguments->operands.count > 0 || arguments->settings.lock[0]))
+	if (arguments->options[OPTION_TO].count == 1)
 		return session_run(arguments,
 				   SESSION_KERNELS | SESSION_MANY_TARGETS,
 				   export_kernels);
 	error_format(&err, EINVAL,
-		     "export needs kernels or --lock FILE, and one --to DIR; "
-		     "usage: kernelsfs export %s",
+		     "export needs one --to DIR; usage: kernelsfs export %s",
 		     command_export.usage);
 	return exit_usage(&err);
 }
 
 const struct command command_export = {
 	.name = "export",
-	.usage = "KERNEL... --to DIR [--all-variants] [--json]",
+	.usage = "[KERNEL...] [--lock FILE] --to DIR [--all-variants] [--json]",
 	.summary = "Write kernels to a plain directory, laid out as a mount",
 	.help = "Dependencies are included, and --lock FILE alone means all of its\n"
 		"kernels. Each of several targets gets DIR/.for/TARGET. If anything\n"
 		"is missing, DIR is left as it was.\n",
 	.options = TAKES_TARGET | TAKES(OPTION_TO) | TAKES(OPTION_JSON) |
 		   TAKES(OPTION_ALL_VARIANTS),
+	.min_operands = 1,
 	.max_operands = SIZE_MAX,
+	.lock_is_enough = true,
 	.run = export_run,
 };

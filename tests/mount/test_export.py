@@ -42,7 +42,7 @@ def test_the_layout_is_the_one_that_the_manual_promises(
     kernelsfs: Kernelsfs, relu: Kernel, out: Path
 ) -> None:
     export(kernelsfs, out, relu.ref)
-    assert set(os.listdir(out)) >= {".hub", ".layout", ".repos", "acme"}
+    assert set(os.listdir(out)) == {".hub", ".layout", ".lib", ".repos", "acme"}
     assert (out / ".layout").read_text() == "1\n"
     assert os.readlink(out / relu.ref) == f"../{relu.variant_dir()}"
     assert os.readlink(out / ".repos" / relu.ref) == f"../{relu.id}@{relu.commit}"
@@ -261,6 +261,35 @@ def test_a_cache_filled_under_a_looser_policy_does_not_help(
     assert result.returncode == 1
     assert "trust=stranger/relu" in result.stderr
     assert not out.exists()
+
+
+def test_a_lock_file_alone_exports_its_commits_and_locked_refuses_others(
+    kernelsfs: Kernelsfs, publisher: Publisher, relu: Kernel, tmp_path: Path, out: Path
+) -> None:
+    block = publish_dependent(publisher, relu)
+    lock = tmp_path / "kernels.lock"
+    lock.write_text(kernelsfs.command("lock", block.ref).stdout)
+    publisher.publish(publisher.build(label="later"))
+    other = publisher.publish(CPU, repo="acme/other")
+    before = entries(export(kernelsfs, out, "--lock", lock, "--refresh=0"))
+    for kernel in (block, relu):
+        assert (out / kernel.ref).resolve() == out / kernel.variant_dir()
+
+    assert kernelsfs.command("fetch", other.ref).returncode == 0
+    policy = (f"--lock={lock}", "--locked")
+    result = kernelsfs.command("export", other.ref, "--to", out, *policy)
+    assert result.returncode == 1
+    assert "lock" in result.stderr
+    assert entries(out) == before
+
+
+def test_the_python_shim_is_the_mount_s(
+    kernelsfs: Kernelsfs, relu: Kernel, out: Path
+) -> None:
+    ours = export(kernelsfs, out, relu.ref) / ".lib/no-python.so"
+    theirs = kernelsfs.mount() / ".lib/no-python.so"
+    assert ours.read_bytes() == theirs.read_bytes()
+    assert ours.stat().st_mode == theirs.stat().st_mode
 
 
 def test_a_build_that_the_gpu_cannot_run_is_not_exported(
