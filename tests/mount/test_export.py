@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -202,6 +203,15 @@ def test_a_corrupt_dependency_leaves_the_export_as_it_was(
     assert result.returncode == 1
     assert norm.id in result.stderr
     assert entries(out) == before
+
+
+def test_an_export_can_be_on_another_filesystem_than_the_cache(
+    kernelsfs: Kernelsfs, publisher: Publisher
+) -> None:
+    kernel = publisher.publish(publisher.build(padding_bytes=17 << 20))
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as name:
+        out = export(kernelsfs, Path(name), kernel.ref)
+        assert (out / kernel.ref / "kernel.so").read_bytes() == kernel.library()
 
 
 def test_a_failed_write_leaves_nothing(

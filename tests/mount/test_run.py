@@ -95,6 +95,17 @@ def test_a_stated_target_holds_with_or_without_fuse(
     assert result.stdout.split()[0] == wanted
 
 
+@pytest.mark.parametrize("fuse", ["fusermount3", "user namespace"])
+def test_the_mount_can_inspect_the_command(
+    user: OrdinaryUser, publisher: Publisher, fuse: Fuse
+) -> None:
+    user.give(fuse)
+    # A torch version is guessed only for a caller that was inspected.
+    guessed = native("torch29-cxx11-cpu")
+    publisher.publish(guessed)
+    assert user.run(*script(user, LOAD)).stdout.split()[0] == guessed
+
+
 @every_way
 @pytest.mark.parametrize("whole_job", [False, True])
 def test_sigkill_leaves_nothing_behind(
