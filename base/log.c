@@ -1,8 +1,11 @@
 #include "base/log.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <syslog.h>
 #include <time.h>
 
@@ -39,7 +42,6 @@ int log_check(const char *path, struct error *err)
 int log_open(const char *path, struct error *err)
 {
 	if (!path) {
-		openlog("kernelsfs", LOG_PID, LOG_DAEMON);
 		destination = TO_SYSLOG;
 		return 0;
 	}
@@ -57,6 +59,31 @@ void log_to_stderr(void)
 	destination = TO_FILE;
 }
 
+/* syslog(3) would wait for a logger that is stuck on its own disk. */
+static void send_to_syslog(int priority, const char *text)
+{
+	const struct sockaddr_un logger = { AF_UNIX, "/dev/log" };
+	auto_close int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	char line[LINE_SIZE + 64];
+
+	STR_FORMAT(line, "<%d>kernelsfs[%d]: %s", LOG_DAEMON | priority,
+		   getpid(), text);
+	if (fd >= 0)
+		sendto(fd, line, strlen(line), MSG_DONTWAIT,
+		       (const struct sockaddr *)&logger, sizeof(logger));
+}
+
+/* Standard error is shared with others, so it cannot be made non-blocking. */
+static void write_or_drop(const char *line)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	struct pollfd room = { .fd = log_fd, .events = POLLOUT };
+
+	LOCK_SCOPE(&lock);
+	if (poll(&room, 1, 0) > 0)
+		file_write(log_fd, line, strlen(line));
+}
+
 static void write_line(int priority, const char *label, const char *format,
 		       va_list args)
 {
@@ -66,7 +93,7 @@ static void write_line(int priority, const char *label, const char *format,
 	vsnprintf(text, sizeof(text), format, args);
 	str_scrub(text);
 	if (destination == TO_SYSLOG) {
-		syslog(priority, "%s", text);
+		send_to_syslog(priority, text);
 		return;
 	}
 	if (destination == TO_FILE) {
@@ -76,7 +103,10 @@ static void write_line(int priority, const char *label, const char *format,
 		strftime(line, sizeof(line), "%FT%TZ ", gmtime_r(&now, &utc));
 	}
 	STR_APPEND(line, "%s%s\n", label, text);
-	file_write(log_fd, line, strlen(line));
+	if (destination == TO_USER)
+		file_write(log_fd, line, strlen(line));
+	else
+		write_or_drop(line);
 }
 
 void log_error(const char *format, ...)

@@ -9,7 +9,7 @@ int log_open(const char *path, struct error *err);
 /* Whether that would work. */
 int log_check(const char *path, struct error *err);
 
-/* Each writes one line of printable text, or drops it if the disk is full. */
+/* Each writes one line of printable text. A mount drops it rather than wait. */
 void log_error(const char *format, ...) PRINTF_LIKE(1);
 void log_warning(const char *format, ...) PRINTF_LIKE(1);
 

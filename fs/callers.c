@@ -8,6 +8,7 @@
 #include "base/str.h"
 #include "base/table.h"
 #include "fs/control.h"
+#include "fs/errands.h"
 #include "fs/inspector.h"
 
 /* By uid, so that one user's stuck filesystem holds up few others. */
@@ -25,7 +26,6 @@ struct acquaintance {
 
 struct callers {
 	struct pins *pins;
-	int control;
 	bool identify_only;
 	struct pool *lanes[LANES];
 
@@ -41,7 +41,7 @@ static void acquaintance_free(struct acquaintance *acquaintance)
 	free(acquaintance);
 }
 
-struct callers *callers_new(struct pins *pins, int control, bool identify_only)
+struct callers *callers_new(struct pins *pins, bool identify_only)
 {
 	struct callers *callers = calloc(1, sizeof(*callers));
 
@@ -49,7 +49,6 @@ struct callers *callers_new(struct pins *pins, int control, bool identify_only)
 		return NULL;
 	pthread_mutex_init(&callers->lock, NULL);
 	callers->pins = pins;
-	callers->control = control;
 	callers->identify_only = identify_only;
 	for (size_t i = 0; i < LANES; i++) {
 		callers->lanes[i] = pool_new(THREADS_PER_LANE);
@@ -144,23 +143,6 @@ static void keep_inspector(struct callers *callers, int *inspector)
 		callers->idle[callers->idle_count++] = take_fd(inspector);
 }
 
-static int new_inspector(const struct callers *callers)
-{
-	const struct control_message message = {
-		.kind = CONTROL_NEW_INSPECTOR
-	};
-	int sockets[2];
-	int rc = message_pair(sockets);
-
-	if (rc < 0)
-		return rc;
-
-	auto_close int ours = sockets[0];
-	auto_close int theirs = sockets[1];
-	rc = message_send(callers->control, &message, sizeof(message), theirs);
-	return rc < 0 ? rc : take_fd(&ours);
-}
-
 struct job {
 	struct callers *callers;
 	struct inspection inspection;
@@ -192,8 +174,9 @@ static int ask_any(struct job *job, int *witness)
 {
 	int rc = ask(job, take_idle_inspector(job->callers), witness);
 
-	return rc == -EPIPE ? ask(job, new_inspector(job->callers), witness) :
-			      rc;
+	return rc == -EPIPE ?
+		       ask(job, errand_request(ERRAND_INSPECT), witness) :
+		       rc;
 }
 
 /* Its pins still need to know who it is. */

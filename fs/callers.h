@@ -6,8 +6,8 @@
 
 struct callers;
 
-/* `control` is the socket to the supervisor. NULL if out of memory. */
-struct callers *callers_new(struct pins *pins, int control, bool identify_only);
+/* NULL if out of memory. */
+struct callers *callers_new(struct pins *pins, bool identify_only);
 void callers_free(struct callers *callers);
 
 /*

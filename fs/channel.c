@@ -8,7 +8,9 @@
 
 #include "base/log.h"
 #include "base/str.h"
+#include "fs/backings.h"
 #include "fs/handlers.h"
+#include "fs/journal.h"
 #include "fs/protocol.h"
 
 static _Atomic enum {
@@ -17,10 +19,60 @@ static _Atomic enum {
 	SILENT
 } phase;
 
+static struct journal *journal; /* NULL where the kernel can resend */
+
+/* The request that this thread has in hand. Only such a one is spliced. */
+static _Thread_local uint64_t current_unique;
+
+/* Keeps errno. */
+static void note_reply(uint64_t unique)
+{
+	int saved = errno;
+
+	if (journal)
+		journal_strike(journal, unique);
+	errno = saved;
+}
+
+static void refuse(int fd, const struct fuse_in_header *request)
+{
+	const struct fuse_out_header reply = { sizeof(reply), -EIO,
+					       request->unique };
+
+	if (write(fd, &reply, sizeof(reply)) > 0 &&
+	    request->opcode != FUSE_IOCTL)
+		log_error("EIO for pid %u, uid %u: its request was under way "
+			  "as workers kept failing; try again",
+			  request->pid, request->uid);
+	note_reply(request->unique);
+}
+
+/* A failed READ would be somebody's SIGBUS, and a failed RELEASE a leak. */
+static bool is_suspect(const struct mount *mount,
+		       const struct fuse_in_header *resent)
+{
+	return mount->shared->refuses_resent && resent->opcode != FUSE_READ &&
+	       resent->opcode != FUSE_RELEASE &&
+	       resent->opcode != FUSE_INTERRUPT;
+}
+
 static ssize_t channel_read(int fd, void *data, size_t size, void *mount)
 {
-	(void)mount;
-	return read(fd, data, size);
+	const struct fuse_in_header *request = data;
+
+	for (;;) {
+		ssize_t length = journal ?
+					 journal_read(journal, fd, data, size) :
+					 read(fd, data, size);
+
+		if (length <= 0)
+			return length;
+		current_unique = request->unique;
+		if (!(request->unique & PROTOCOL_RESENT) ||
+		    !is_suspect(mount, request))
+			return length;
+		refuse(fd, request);
+	}
 }
 
 /* Linux stacks two deep. One level is left for an overlay on us if it can be.
@@ -55,15 +107,21 @@ static ssize_t channel_writev(int fd, struct iovec *parts, int count,
 		return header->len;
 	if (phase == GREETING && count == 2)
 		amend_greeting(mount, parts[1].iov_base);
-	return writev(fd, parts, count);
+
+	ssize_t length = writev(fd, parts, count);
+	note_reply(header->unique);
+	return length;
 }
 
 static ssize_t channel_splice(int from, off_t *from_offset, int to,
 			      off_t *to_offset, size_t length,
 			      unsigned int flags, void *mount)
 {
+	ssize_t sent = splice(from, from_offset, to, to_offset, length, flags);
+
 	(void)mount;
-	return splice(from, from_offset, to, to_offset, length, flags);
+	note_reply(current_unique);
+	return sent;
 }
 
 static int save_init(struct shared *shared, int fd, struct error *err)
@@ -79,6 +137,51 @@ static int save_init(struct shared *shared, int fd, struct error *err)
 			"this kernel's FUSE greeting is not understood");
 	memcpy(shared->init, request, (size_t)size);
 	shared->init_size = (uint32_t)size;
+	return 0;
+}
+
+struct replay {
+	const struct mount *mount;
+	struct fuse_session *session;
+};
+
+static void feed(struct fuse_session *session, void *request, size_t size)
+{
+	fuse_session_process_buf(
+		session, &(struct fuse_buf){ .mem = request, .size = size });
+}
+
+static void replay_one(union journal_text *request, void *arg)
+{
+	const struct replay *replay = arg;
+	struct {
+		struct fuse_in_header header;
+		struct fuse_interrupt_in body;
+	} interrupt = { { .len = sizeof(interrupt),
+			  .opcode = FUSE_INTERRUPT,
+			  .unique = request->header.unique | 1 },
+			{ request->header.unique } };
+
+	if (request->header.len > sizeof(*request) ||
+	    is_suspect(replay->mount, &request->header)) {
+		refuse(fuse_session_fd(replay->session), &request->header);
+		return;
+	}
+	/* The kernel sends one at most, and the last worker may have had it. */
+	feed(replay->session, &interrupt, sizeof(interrupt));
+	current_unique = request->header.unique;
+	feed(replay->session, request, request->header.len);
+}
+
+static int open_journal(struct mount *mount, struct fuse_session *session,
+			struct error *err)
+{
+	if (protocol_offers(mount->shared->init, PROTOCOL_CAN_RESEND))
+		return 0;
+	journal = journal_new(mount->shared);
+	if (!journal)
+		return error_no_memory(err);
+	journal_replay(journal, replay_one, &(struct replay){ mount, session });
 	return 0;
 }
 
@@ -106,15 +209,22 @@ int channel_open(struct mount *mount, int fd, struct fuse_session **out,
 	shared->restarts += phase == SILENT;
 	if (phase == GREETING && save_init(shared, fd, err) < 0)
 		return error_result(err);
-	fuse_session_process_buf(
-		session, &(struct fuse_buf){ .mem = shared->init,
-					     .size = shared->init_size });
+	feed(session, shared->init, shared->init_size);
 	phase = SERVING;
 	if (fuse_session_exited(session))
 		return error_set(err, EPROTO,
 				 "libfuse and this kernel do not agree");
+	backings_detect(mount->backings);
+	if (open_journal(mount, session, err) < 0)
+		return error_result(err);
 	*out = take_ptr(&session);
 	return 0;
+}
+
+void channel_close(struct fuse_session *session)
+{
+	fuse_session_destroy(session);
+	journal_free(take_ptr(&journal));
 }
 
 void channel_fall_silent(void)

@@ -5,9 +5,12 @@
 
 #include "fs/mount.h"
 
-/* Gives a session that is past INIT, and that closes `fd` when destroyed. */
+/* Gives a session that is past INIT and has what earlier workers left. */
 int channel_open(struct mount *mount, int fd, struct fuse_session **out,
 		 struct error *err);
+
+/* Closes `fd` too. */
+void channel_close(struct fuse_session *session);
 
 /* Drops all further replies, which leaves their requests to the next worker. */
 void channel_fall_silent(void);

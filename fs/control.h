@@ -11,13 +11,21 @@ enum {
 	WORKER_FD_END
 };
 
-/* From the worker to the supervisor. */
+/* The socket that an errand starts with. */
+#define ERRAND_FD 3
+
+/*
+ * From the worker to the supervisor. CONTROL_FAILED must keep its form in every
+ * version, since that is how a worker says that the rest differs.
+ */
 struct control_message {
 	enum {
-		CONTROL_READY,
 		CONTROL_FAILED,
-		CONTROL_NEW_INSPECTOR, /* for the socket that comes along */
+		CONTROL_PREPARED, /* it waits for an int before it takes over */
+		CONTROL_READY,
+		CONTROL_ERRAND,	 /* `number`, on the socket that comes along */
 		CONTROL_BACKING, /* see backings_serve; answered with an int */
+		CONTROL_RELOAD,	 /* `number` is the ticket */
 	} kind;
 	uint64_t number;
 	struct error error;

@@ -2,15 +2,18 @@
 
 #include "base/str.h"
 #include "fs/backings.h"
+#include "fs/errands.h"
 #include "fs/handles.h"
 #include "fs/link.h"
 #include "fs/protocol.h"
+#include "fs/reload.h"
 #include "fs/request.h"
 
 /* Less than this is sooner copied than sent through a pipe. */
 #define MIN_SPLICE_BYTES (64UL * 1024)
 /* With its header, a reply must fit a pipe of the default limit, 1 MiB. */
 #define MAX_SPLICE_BYTES (512U * 1024)
+#define MAX_STRAYS 8192
 
 static void fs_init(void *mount, struct fuse_conn_info *conn)
 {
@@ -22,6 +25,18 @@ static void fs_init(void *mount, struct fuse_conn_info *conn)
 	/* Nothing changes, and nothing is ever written to the mount. */
 	conn->want &= ~(unsigned int)(FUSE_CAP_AUTO_INVAL_DATA |
 				      FUSE_CAP_SPLICE_READ);
+}
+
+/*
+ * Outside a snapshot any valid name exists, and the kernel would keep them all
+ * until memory ran short.
+ */
+static void count_stray(void)
+{
+	static _Atomic uint64_t strays;
+
+	if (++strays % MAX_STRAYS == 0)
+		cleanup_close(&(int){ errand_request(ERRAND_SHRINK) });
 }
 
 static int serve_lookup(struct request *request)
@@ -37,6 +52,8 @@ static int serve_lookup(struct request *request)
 				   &entry.generation, &visit->query.err);
 	if (rc == 0 && fuse_reply_entry(request->req, &entry) == -ENOENT)
 		nodes_forget(visit->mount->nodes, entry.ino, 1);
+	if (rc == 0 && visit->place.kind != PLACE_SNAPSHOT)
+		count_stray();
 	return rc;
 }
 
@@ -322,6 +339,26 @@ static void fs_readdir(fuse_req_t req, fuse_ino_t node, size_t size,
 	request_serve(req, &args, serve_readdir);
 }
 
+static void fs_ioctl(fuse_req_t req, fuse_ino_t node, unsigned int command,
+		     void *arg, struct fuse_file_info *file, unsigned int flags,
+		     const void *in, size_t in_size, size_t out_size)
+{
+	const struct mount *mount = fuse_req_userdata(req);
+	struct reload_answer answer;
+	int rc = -ENOTTY;
+
+	(void)node, (void)arg, (void)file, (void)flags, (void)out_size;
+	if (command == RELOAD_IOCTL && in_size == sizeof(answer)) {
+		memcpy(&answer, in, sizeof(answer));
+		rc = reload_relay(mount->shared, fuse_req_ctx(req)->uid,
+				  &answer);
+	}
+	if (rc == 0)
+		fuse_reply_ioctl(req, 0, &answer, sizeof(answer));
+	else
+		fuse_reply_err(req, -rc);
+}
+
 const struct fuse_lowlevel_ops handlers = {
 	.init = fs_init,
 	.lookup = fs_lookup,
@@ -333,4 +370,5 @@ const struct fuse_lowlevel_ops handlers = {
 	.release = fs_release,
 	.opendir = fs_opendir,
 	.readdir = fs_readdir,
+	.ioctl = fs_ioctl,
 };

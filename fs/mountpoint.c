@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <fuse_lowlevel.h>
+#include <linux/mount.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
 #include "base/str.h"
@@ -125,6 +127,19 @@ int mountpoint_mount(struct mountpoint *mountpoint,
 	mountpoint->fd = fuse_session_fd(mountpoint->session);
 	mountpoint->device = device_at(mountpoint->dir);
 	return 0;
+}
+
+/* A remount that changes nothing does it, and locks no directory for that. */
+bool mountpoint_shrink(const struct mountpoint *mountpoint)
+{
+	if (device_at(mountpoint->dir) != mountpoint->device)
+		return false;
+
+	auto_close int context = (int)syscall(SYS_fspick, AT_FDCWD,
+					      mountpoint->dir, FSPICK_CLOEXEC);
+	return context >= 0 &&
+	       syscall(SYS_fsconfig, context, FSCONFIG_CMD_RECONFIGURE, NULL,
+		       NULL, 0) == 0;
 }
 
 void mountpoint_unmount(struct mountpoint *mountpoint)

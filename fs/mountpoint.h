@@ -26,6 +26,12 @@ int mountpoint_check(const struct mount_order *order, char dir[PATH_MAX],
 int mountpoint_mount(struct mountpoint *mountpoint,
 		     const struct mount_order *order, struct error *err);
 
+/*
+ * Has the kernel forget every path of the mount that is not in use. Takes the
+ * privilege to remount it, and can block.
+ */
+bool mountpoint_shrink(const struct mountpoint *mountpoint);
+
 /* Detaches it if it is still there, and closes the connection. */
 void mountpoint_unmount(struct mountpoint *mountpoint);
 

@@ -2,13 +2,23 @@
 
 #include <sys/mman.h>
 
+#include "base/str.h"
+
+/* The sizes catch most changes for which the number was not raised. */
+static void name_layout(char layout[SHARED_LAYOUT_SIZE])
+{
+	str_format(layout, SHARED_LAYOUT_SIZE, "%s (%zu, %zu)", SHARED_LAYOUT,
+		   sizeof(struct shared), sizeof(struct caller));
+}
+
 int shared_create(struct error *err)
 {
-	const uint64_t layout = sizeof(struct shared);
+	char layout[SHARED_LAYOUT_SIZE];
 	auto_close int fd = memfd_create("kernelsfs", MFD_CLOEXEC);
 
+	name_layout(layout);
 	if (fd < 0 || ftruncate(fd, sizeof(struct shared)) < 0 ||
-	    pwrite(fd, &layout, sizeof(layout), 0) < 0)
+	    pwrite(fd, layout, strlen(layout), 0) < 0)
 		return error_errno(err,
 				   "cannot make the mount's shared memory");
 	return take_fd(&fd);
@@ -16,18 +26,22 @@ int shared_create(struct error *err)
 
 int shared_map(int fd, struct shared **out, struct error *err)
 {
+	char layout[SHARED_LAYOUT_SIZE];
 	struct shared *shared =
 		mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE,
 		     MAP_SHARED | MAP_NORESERVE, fd, 0);
 
 	if (shared == MAP_FAILED)
 		return error_errno(err, "cannot map the mount's shared memory");
-	if (shared->layout != sizeof(*shared))
+	name_layout(layout);
+	if (!str_equal(shared->layout, layout))
 		return error_set(err, EPROTO,
-				 "the mount was made by another version of "
-				 "kernelsfs; mount it again");
+				 "the mount has %.*s, and this version has %s; "
+				 "unmount and mount again to change over",
+				 SHARED_LAYOUT_SIZE, shared->layout, layout);
 	/* A core dump would fault every page of it in. */
 	madvise(shared, sizeof(*shared), MADV_DONTDUMP);
+	madvise(shared, sizeof(*shared), MADV_DONTFORK);
 	*out = shared;
 	return 0;
 }

@@ -9,16 +9,25 @@
  */
 #pragma once
 
+#include <linux/fuse.h>
 #include <stdatomic.h>
 
 #include "base/digest.h"
 #include "resolver/caller.h"
+
+/*
+ * Raise the number with any change to the meaning of this memory or of the
+ * messages in control.h. A reload refuses a program with another.
+ */
+#define SHARED_LAYOUT "kernelsfs layout 1"
+#define SHARED_LAYOUT_SIZE 64
 
 #define SHARED_MAX_NODES (8U << 20)
 #define SHARED_MAX_PROCESSES (1U << 18)
 #define SHARED_MAX_PINS (1U << 20)
 #define SHARED_MAX_BACKINGS (1U << 16)
 #define SHARED_MAX_OPENINGS (1U << 22)
+#define SHARED_MAX_REQUESTS (1U << 15)
 #define SHARED_FAILURES 32
 
 /* Every slot starts with this. */
@@ -68,6 +77,18 @@ struct pin_slot {
 	struct pinned pinned;
 };
 
+/* Room for any request that a read-only mount can grant. */
+union journal_text {
+	struct fuse_in_header header;
+	char bytes[504];
+};
+
+/* Within one page, since a dying worker cannot fault another in. */
+struct request_slot {
+	_Alignas(512) struct slot slot;
+	union journal_text text; /* of length 0 until the kernel writes it */
+};
+
 struct failure {
 	int64_t time_s; /* 0 while it is being written */
 	uint64_t count;
@@ -78,11 +99,19 @@ struct failure {
 };
 
 struct shared {
-	uint64_t layout; /* sizeof(struct shared), against another build's */
+	char layout[SHARED_LAYOUT_SIZE]; /* first in every version */
 
 	/* The kernel sends INIT once, but every worker's libfuse needs one. */
 	uint32_t init_size;
 	_Alignas(8) char init[256];
+
+	atomic_bool host_is_known;
+	struct target host;
+
+	/* From the supervisor. */
+	bool refuses_resent;
+	_Atomic uint64_t reload_ticket;
+	struct error reload_outcome;
 
 	uint64_t restarts; /* how many workers came before this one */
 	_Atomic uint64_t last_handle;
@@ -91,12 +120,13 @@ struct shared {
 
 	/* How many slots of each kind have ever been used. */
 	uint32_t node_count, process_count, pin_count;
-	uint32_t backing_count, opening_count;
+	uint32_t backing_count, opening_count, request_count;
 	struct node_slot nodes[SHARED_MAX_NODES];
 	struct process_slot processes[SHARED_MAX_PROCESSES];
 	struct pin_slot pins[SHARED_MAX_PINS];
 	struct backing_slot backings[SHARED_MAX_BACKINGS];
 	struct opening_slot openings[SHARED_MAX_OPENINGS];
+	struct request_slot requests[SHARED_MAX_REQUESTS];
 };
 
 /* Returns a descriptor of new, empty shared memory. */

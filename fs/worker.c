@@ -8,9 +8,11 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/message.h"
+#include "base/str.h"
 #include "fs/backings.h"
 #include "fs/channel.h"
 #include "fs/control.h"
+#include "fs/errands.h"
 #include "fs/handles.h"
 #include "fs/holds.h"
 #include "fs/request.h"
@@ -76,7 +78,6 @@ static int serve(struct mount *mount, struct error *err)
 
 	if (rc < 0)
 		return rc;
-	backings_detect(mount->backings);
 	errno = -thread_start(&thread, sweep, &sweeper);
 	if (errno)
 		return error_errno(err, "cannot start a thread");
@@ -94,8 +95,21 @@ static int serve(struct mount *mount, struct error *err)
 	pool_drain_all();
 	parking_close(take_ptr(&mount->parking));
 	fuse_remove_signal_handlers(session);
-	fuse_session_destroy(session);
+	channel_close(session);
 	return rc;
+}
+
+/* Until then another worker may be serving, and the memory is not ours. */
+static int await_turn(struct error *err)
+{
+	const struct control_message prepared = { .kind = CONTROL_PREPARED };
+	int go;
+
+	if (message_send(WORKER_CONTROL_FD, &prepared, sizeof(prepared), -1) <
+		    0 ||
+	    message_receive(WORKER_CONTROL_FD, &go, sizeof(go), NULL, -1) < 0)
+		return error_set(err, EPIPE, "the supervisor has gone");
+	return 0;
 }
 
 static int mount_open(struct mount *mount, struct error *err)
@@ -106,6 +120,9 @@ static int mount_open(struct mount *mount, struct error *err)
 	if (rc == 0)
 		rc = resolver_open(settings, RESOLVER_FOR_MOUNT,
 				   &mount->resolver, err);
+	errand_take_probes(mount->shared);
+	if (rc == 0)
+		rc = await_turn(err);
 	if (rc == 0)
 		rc = nodes_open(mount->shared, &mount->nodes, err);
 	if (rc == 0)
@@ -116,8 +133,7 @@ static int mount_open(struct mount *mount, struct error *err)
 		rc = parking_open(&mount->parking, err);
 	if (rc < 0)
 		return rc;
-	mount->callers =
-		callers_new(mount->pins, WORKER_CONTROL_FD, settings->nocaller);
+	mount->callers = callers_new(mount->pins, settings->nocaller);
 	mount->handles = handles_new();
 	if (!mount->callers || !mount->handles)
 		return error_no_memory(err);
@@ -178,6 +194,11 @@ int worker_main(int argc, char **argv)
 {
 	struct control_message failed = { .kind = CONTROL_FAILED };
 
+	for (enum errand errand = 0; errand < ERRAND_COUNT && argc == 1;
+	     errand++)
+		if (errand_argument(errand) &&
+		    str_equal(argv[0], errand_argument(errand)))
+			return errand_run(errand, ERRAND_FD, NULL);
 	prepare_process();
 	if (run(argc, argv, &failed.error) == 0)
 		return EXIT_SUCCESS;

@@ -11,18 +11,23 @@
 
 #define PROBE_TIMEOUT_S 60
 
-/* Sent as it is: both ends are the same executable. */
-struct answer {
-	struct target host;
-	struct error err;
-};
+static int (*delegate)(void *arg, struct target *host, struct error *err);
+static void *delegate_arg;
+
+void gpus_delegate(int (*ask)(void *arg, struct target *host,
+			      struct error *err),
+		   void *arg)
+{
+	delegate = ask;
+	delegate_arg = arg;
+}
 
 static int ask_cuda(struct target *host, struct error *err)
 {
 	static const char *const argv[] = { "kernelsfs", GPUS_PROBE_COMMAND,
 					    NULL };
 	auto_buffer struct buffer bytes = { 0 };
-	struct answer answer;
+	struct gpus_answer answer;
 
 	if (child_ask("/proc/self/exe", argv, PROBE_TIMEOUT_S * 1000,
 		      "the probe of the CUDA driver", &bytes, err) < 0)
@@ -44,6 +49,8 @@ int gpus_probe(struct target *host, struct error *err)
 {
 	struct target found;
 
+	if (delegate)
+		return delegate(delegate_arg, host, err);
 	if (ask_cuda(&found, err) < 0 || rocm_find_gpus(&found, err) < 0)
 		return error_result(err);
 
@@ -59,7 +66,7 @@ int gpus_probe(struct target *host, struct error *err)
 
 int gpus_probe_main(void)
 {
-	struct answer answer = { 0 };
+	struct gpus_answer answer = { 0 };
 
 	/* The alarm is for a parent that died before the prctl. */
 	prctl(PR_SET_PDEATHSIG, SIGKILL);

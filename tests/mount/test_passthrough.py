@@ -86,7 +86,7 @@ def test_overlapping_opens_never_disagree(
 @pytest.mark.parametrize("restart", [False, True], ids=["same-worker", "next-worker"])
 @pytest.mark.parametrize("harm", ["edited", "deleted"])
 def test_a_new_open_is_right_while_an_old_one_has_a_spoiled_file(
-    kernelsfs: Kernelsfs, large: Kernel, harm: str, restart: bool
+    kernelsfs: Kernelsfs, large: Kernel, linux: str, harm: str, restart: bool
 ) -> None:
     mount = kernelsfs.mount()
     library = library_of(mount, large)

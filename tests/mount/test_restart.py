@@ -1,0 +1,187 @@
+"""A worker's death costs its callers a pause, and nothing else."""
+
+import errno
+import mmap
+import os
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from harness import needs
+from harness.cuda import H100, SYSTEM_NOT_READY, Cuda
+from harness.daemon import end_worker
+from harness.frameworks import Callers, Installer, wait_for_commit
+from harness.process import kill, wait_until
+from harness.product import Kernelsfs
+from harness.publisher import CPU, Kernel, Publisher, native
+from hub import Hub, faults
+
+pytest_plugins = ["harness.daemon", "harness.frameworks"]
+
+# Its default action ends a process, and unlike SIGKILL it counts as a crash.
+CRASH = signal.SIGUSR2
+TORCH28 = native("torch28-cxx11-cpu")
+
+
+@pytest.mark.usefixtures("linux")
+def test_open_files_mappings_and_directories_carry_over(
+    kernelsfs: Kernelsfs, large: Kernel
+) -> None:
+    mount = kernelsfs.mount()
+    build = mount / large.variant_dir()
+    folder = os.open(build, os.O_RDONLY)
+    with (
+        (build / "kernel.so").open("rb") as library,
+        (build / "metadata.json").open("rb") as small,
+        mmap.mmap(library.fileno(), 0, prot=mmap.PROT_READ) as mapping,
+    ):
+        end_worker(mount)
+        assert mapping[-4096:] == large.library()[-4096:]
+        end_worker(mount, signal.SIGTERM)
+        assert (build / "kernel.so").read_bytes() == large.library()
+        assert library.read() == large.library()
+        assert small.read() == large.variant_files()["metadata.json"]
+    names = os.listdir(folder)
+    os.close(folder)
+    assert "metadata.json" in names
+    assert mount.status()["failures"] == []
+
+
+@pytest.mark.usefixtures("linux")
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=["KILL", "TERM"])
+@pytest.mark.parametrize("pattern", ["/tree/", r"\.so$"], ids=["readlink", "open"])
+def test_a_waiting_request_is_answered_by_a_later_worker(
+    kernelsfs: Kernelsfs,
+    hub: Hub,
+    relu: Kernel,
+    release: threading.Event,
+    background: ThreadPoolExecutor,
+    pattern: str,
+    how: signal.Signals,
+) -> None:
+    stall = hub.inject(pattern, faults.stall(release))
+    mount = kernelsfs.mount()
+    reading = background.submit((mount / relu.ref / "kernel.so").read_bytes)
+    wait_until(lambda: stall.hits, "the request to stall")
+    end_worker(mount, how)
+    end_worker(mount, how)
+    release.set()
+    assert reading.result(20) == relu.library()
+
+
+@pytest.mark.usefixtures("linux")
+def test_busy_callers_see_no_error_across_many_kills(
+    kernelsfs: Kernelsfs, publisher: Publisher, background: ThreadPoolExecutor
+) -> None:
+    kernel = publisher.publish(publisher.build(padding_bytes=1 << 17))
+    mount = kernelsfs.mount()
+    done = threading.Event()
+
+    def load(index: int) -> int:
+        count = 0
+        while not done.is_set():
+            path = mount / f".for/tvm-ffi=0.1.{count % 50}"
+            path = (path if index % 2 else mount.root) / kernel.ref
+            assert (path / "kernel.so").read_bytes() == kernel.library()
+            count += 1
+        return count
+
+    loads = [background.submit(load, index) for index in range(4)]
+    try:
+        for _ in range(30):
+            end_worker(mount)
+    finally:
+        done.set()
+    assert all(future.result(20) > 0 for future in loads)
+
+
+def test_pins_and_a_container_s_bind_mount_carry_over(
+    kernelsfs: Kernelsfs, callers: Callers, installer: Installer, publisher: Publisher
+) -> None:
+    old = publisher.publish(publisher.build(TORCH28, label="old"))
+    mount = kernelsfs.mount("refresh=1")
+    caller = callers.start_in_container(mount.root, installer.pip("2.8.0"))
+    assert caller.commit(old.ref) == old.commit
+    new = publisher.publish(publisher.build(TORCH28, label="new"))
+    wait_for_commit(mount, new.ref, new.commit)
+    end_worker(mount)
+    assert caller.label(old.ref) == "old"
+
+
+def test_the_gpus_are_probed_once_for_all_workers(
+    kernelsfs: Kernelsfs, cuda: Cuda
+) -> None:
+    cuda.set(H100)
+    mount = kernelsfs.mount()
+    target = wait_until(lambda: mount.status()["target"], "the probe")
+    cuda.set(H100, error=SYSTEM_NOT_READY)
+    end_worker(mount)
+    assert mount.status()["target"] == target
+
+
+@pytest.mark.usefixtures("linux")
+def test_a_request_that_outlives_three_crashes_is_failed_and_the_mount_lives(
+    kernelsfs: Kernelsfs,
+    hub: Hub,
+    relu: Kernel,
+    release: threading.Event,
+    background: ThreadPoolExecutor,
+) -> None:
+    stall = hub.inject(r"\.so$", faults.stall(release))
+    mount = kernelsfs.mount()
+    library = mount / relu.ref / "kernel.so"
+    reading = background.submit(library.read_bytes)
+    wait_until(lambda: stall.hits, "the request to stall")
+    for _ in range(3):
+        end_worker(mount, CRASH)
+    with pytest.raises(OSError, match=os.strerror(errno.EIO)):
+        reading.result(10)
+    release.set()
+    assert library.read_bytes() == relu.library()
+
+
+@pytest.mark.usefixtures("linux")
+def test_a_worker_that_cannot_start_ends_the_mount_loudly(
+    kernelsfs: Kernelsfs, tmp_path: Path, background: ThreadPoolExecutor
+) -> None:
+    token = tmp_path / "token"
+    token.write_text("hf_secret\n")
+    mount = kernelsfs.mount(f"token_file={token}")
+    worker = mount.status()["worker_pid"]
+    token.unlink()
+    kill([worker])
+    waiting = background.submit(mount.status)
+    try:
+        assert mount.process.wait(20) == 1
+        assert isinstance(waiting.exception(10), OSError)
+        assert not mount.is_mounted()
+        last = mount.log().splitlines()[-1]
+        assert all(fact in last for fact in ("giving up", str(mount.root), str(token)))
+    finally:
+        mount.kill()
+
+
+@pytest.mark.parametrize("sink", ["full-disk", "unread-pipe"])
+def test_a_log_that_takes_nothing_stops_nothing(
+    kernelsfs: Kernelsfs, relu: Kernel, tmp_path: Path, sink: str
+) -> None:
+    pipe = tmp_path / "pipe"
+    os.mkfifo(pipe)
+    with open(pipe, "r+b", buffering=0):
+        mount = kernelsfs.mount(f"log={'/dev/full' if sink == 'full-disk' else pipe}")
+        for index in range(600):
+            assert not (mount / f".for/no-such-key-{index:0200}=1").exists()
+        end_worker(mount)
+        assert mount.variant(relu.ref) == CPU
+
+
+def test_stray_lookups_do_not_pile_up(kernelsfs: Kernelsfs, hub: Hub) -> None:
+    needs.root()
+    mount = kernelsfs.mount()
+    for index in range(10_000):
+        os.lstat(f"{mount.root}/org{index}/name@v{index}")
+    wait_until(lambda: mount.status()["nodes"] < 8192, "the kernel to forget them")
+    assert hub.log.requests() == []
