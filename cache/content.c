@@ -1,35 +1,13 @@
 #include "cache/content.h"
 
 #include <inttypes.h>
-#include <stdatomic.h>
 
 #include "base/file.h"
-#include "base/log.h"
 #include "base/str.h"
-#include "base/table.h"
-#include "cache/internal.h"
 #include "cache/store/seed.h"
+#include "cache/transfer.h"
 
 #define KEY_SIZE (2 * DIGEST_HEX_SIZE + 48)
-
-/* All that a download needs, since it may outlive whoever asked. */
-struct order {
-	struct cache *cache;
-	struct blob blob;
-	struct hub_repo repo;
-	char commit[COMMIT_SIZE];
-	char path[REPO_PATH_SIZE];
-	char subject[CONTENT_SUBJECT_SIZE];
-	enum patience patience;
-	bool is_private;
-};
-
-struct transfer {
-	const struct order *order;
-	struct draft *draft;
-	_Atomic uint64_t received;
-	struct transfer *prev, *next;
-};
 
 static struct blob blob_of(const struct content *content)
 {
@@ -96,60 +74,6 @@ static int check(void *arg, struct error *err)
 	return fd >= 0 || fd == -ENODATA ? 0 : fd;
 }
 
-static int receive(void *arg, uint64_t offset, const char *data, size_t length,
-		   struct error *err)
-{
-	struct transfer *transfer = arg;
-
-	transfer->received = offset + length;
-	return draft_add(transfer->draft, data, length, err);
-}
-
-static int transfer_from(struct hub *hub, bool brief, const struct order *order,
-			 struct error *err)
-{
-	struct cache *cache = order->cache;
-	AUTO(draft_free) struct draft *draft = NULL;
-	struct hub_ask ask = { order->subject, brief };
-	int rc = draft_new(cache->store, &order->blob, order->subject, &draft,
-			   err);
-
-	if (rc < 0)
-		return rc;
-
-	struct transfer transfer = { .order = order, .draft = draft };
-	pthread_mutex_lock(&cache->lock);
-	DL_APPEND(cache->transfers, &transfer);
-	pthread_mutex_unlock(&cache->lock);
-	if (order->blob.size > 0)
-		rc = hub_download(hub, &ask, &order->repo, order->commit,
-				  order->path, receive, &transfer, err);
-	pthread_mutex_lock(&cache->lock);
-	DL_DELETE(cache->transfers, &transfer);
-	pthread_mutex_unlock(&cache->lock);
-	return rc < 0 ? rc : draft_publish(draft, err);
-}
-
-/* A mirror is not even told the name of a private repository. */
-static int fetch_from_network(const struct order *order, struct error *err)
-{
-	struct cache *cache = order->cache;
-	int rc = cache_may_fetch(cache, order->patience, order->subject, err);
-
-	if (rc < 0)
-		return rc;
-	for (size_t i = 0; i < cache->mirror_count && !order->is_private; i++) {
-		if (hub_is_ailing(cache->mirrors[i]))
-			continue;
-		rc = transfer_from(cache->mirrors[i], true, order, err);
-		if (rc == 0 || rc == -ECANCELED || rc == -ENOSPC)
-			return rc;
-		log_warning("a mirror was passed over: %s", err->text);
-	}
-	return transfer_from(cache->hub, order->patience == PATIENCE_BRIEF,
-			     order, err);
-}
-
 static int download(void *arg, struct error *err)
 {
 	const struct order *order = arg;
@@ -166,7 +90,7 @@ static int download(void *arg, struct error *err)
 
 	int rc = seed_take(store, &wanted, err);
 	if (rc == -ENODATA)
-		rc = fetch_from_network(order, err);
+		rc = transfer_run(order, err);
 	if (rc == 0)
 		seal_later(order);
 	return rc;
@@ -273,17 +197,4 @@ bool content_is_cached(struct cache *cache, const struct content *content)
 	struct blob blob = blob_of(content);
 
 	return blob_is_present(cache->store, &blob);
-}
-
-void content_transfers(struct cache *cache,
-		       void (*visit)(void *arg, const char *subject,
-				     uint64_t size, uint64_t received),
-		       void *arg)
-{
-	const struct transfer *transfer;
-
-	LOCK_SCOPE(&cache->lock);
-	DL_FOREACH(cache->transfers, transfer)
-		visit(arg, transfer->order->subject, transfer->order->blob.size,
-		      transfer->received);
 }

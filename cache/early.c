@@ -3,7 +3,7 @@
 #include "base/str.h"
 #include "cache/content.h"
 #include "cache/document.h"
-#include "cache/store/blob.h"
+#include "cache/store/draft.h"
 
 #define MAX_NAMES 1000
 #define MAX_FILE_BYTES (1024UL * 1024)

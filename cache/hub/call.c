@@ -11,8 +11,10 @@
 #define BRIEF_MS 3000
 #define FIRST_BACKOFF_MS 250
 #define LAST_BACKOFF_MS 8000
+#define SCOUT_POLL_MS 5
 /* Less than this within the timeout is a drip, not progress. */
 #define PROGRESS_BYTES 1024
+#define BRIEF_PROGRESS_BYTES 32768
 
 struct effort {
 	struct hub *hub;
@@ -23,10 +25,24 @@ struct effort {
 	uint64_t received;  /* what the sink has, for a file */
 	uint64_t milestone; /* how far it had come at the last progress */
 	unsigned int stale_links;
+	unsigned int edition; /* of the shortcut */
 	bool ever_connected;
+	bool scouting;		  /* others wait to hear where the file is */
 	bool at_hub;		  /* and not at the CDN */
 	char origin[ORIGIN_SIZE]; /* of the last request */
 };
+
+static void share_way(struct effort *effort, const char *url)
+{
+	if (effort->scouting)
+		shortcut_report(effort->call->shortcut, url);
+	effort->scouting = false;
+}
+
+static bool rest(const struct effort *effort, int64_t until_ms)
+{
+	return http_sleep(effort->hub->http, until_ms, effort->call->abandoned);
+}
 
 static int pass_on(void *arg, uint64_t offset, const char *data, size_t length,
 		   struct error *err)
@@ -34,8 +50,12 @@ static int pass_on(void *arg, uint64_t offset, const char *data, size_t length,
 	struct effort *effort = arg;
 	const struct call *call = effort->call;
 	uint64_t end = offset + length;
+	uint64_t step = call->ask->brief && call->is_file ?
+				BRIEF_PROGRESS_BYTES :
+				PROGRESS_BYTES;
 
-	if (end >= effort->milestone + PROGRESS_BYTES) {
+	share_way(effort, call->final_url);
+	if (end >= effort->milestone + step) {
 		effort->milestone = end;
 		effort->request.deadline_ms = clock_ms() + effort->timeout_ms;
 	}
@@ -83,33 +103,68 @@ static int aim(struct effort *effort, struct error *err)
 	effort->request.token =
 		effort->at_hub && hub->token[0] ? hub->token : NULL;
 	effort->request.offset = effort->received;
+	effort->request.end = call->end;
+	/* The redirect is best had on the connection that is open already. */
+	effort->request.alone =
+		call->shortcut && !(effort->scouting && effort->at_hub);
 	return 0;
 }
 
-/* Every attempt starts at the Hub, since a signed link may have expired. */
-static int follow(struct effort *effort, struct error *err)
+/* False if cancelled. */
+static bool find_start(struct effort *effort)
 {
 	struct call *call = effort->call;
 
 	STR_COPY(call->final_url, call->url);
+	while (call->shortcut && clock_ms() < effort->request.deadline_ms) {
+		enum shortcut_state state = shortcut_take(
+			call->shortcut, call->final_url, &effort->edition);
+
+		effort->scouting = state == SHORTCUT_UNKNOWN;
+		if (state != SHORTCUT_SOUGHT)
+			break;
+		if (!rest(effort, clock_ms() + SCOUT_POLL_MS))
+			return false;
+	}
+	return true;
+}
+
+/* A signed link may have expired, so after a failure the Hub is asked anew. */
+static void review_way(struct effort *effort, int rc)
+{
+	const struct call *call = effort->call;
+
+	share_way(effort, NULL);
+	if (call->shortcut && rc < 0 &&
+	    effort->received == effort->request.offset)
+		shortcut_forget(call->shortcut, effort->edition);
+}
+
+static int follow(struct effort *effort, struct error *err)
+{
+	struct call *call = effort->call;
+	const struct hub *hub = effort->hub;
+
+	if (!find_start(effort))
+		return error_set(err, ECANCELED, "interrupted");
 	for (int hops = 0; hops <= MAX_REDIRECTS; hops++) {
 		int rc = aim(effort, err);
 
 		if (rc < 0)
 			return rc;
-		rc = http_get(effort->hub->http, &effort->request, &call->reply,
-			      err);
+		rc = http_get(effort->request.alone ? hub->bulk : hub->http,
+			      &effort->request, &call->reply, err);
 		effort->ever_connected |= call->reply.connected &&
 					  !is_redirect(call->reply.status);
 		if (rc < 0 || !is_redirect(call->reply.status))
 			return rc;
 		STR_COPY(call->final_url, call->reply.location);
+		share_way(effort, call->final_url);
 	}
 	return error_set(err, EBADMSG,
 			 "%s: %s redirects more than %d times; check the "
 			 "endpoint and any proxy",
-			 call->ask->subject, effort->hub->endpoint,
-			 MAX_REDIRECTS);
+			 call->ask->subject, hub->endpoint, MAX_REDIRECTS);
 }
 
 static enum missing what_is_missing(const struct http_reply *reply)
@@ -164,6 +219,12 @@ static int judge(struct effort *effort, struct error *err)
 	if (reply->status == 429)
 		return error_set(err, EHOSTUNREACH,
 				 "its rate limit was reached, HTTP 429");
+	if (reply->status == 416)
+		return error_set(
+			err, EBADMSG,
+			"%s: %s has less of it than the size in the Hub's "
+			"listing; try again, and check any proxy or mirror",
+			effort->call->ask->subject, effort->origin);
 
 	bool stale_link =
 		effort->call->is_file && !effort->at_hub && reply->status < 500;
@@ -212,7 +273,7 @@ static int attempt(struct effort *effort, _Atomic int64_t *resume_ms,
 		*reply = (struct http_reply){ .status = 429, .hopeless = true };
 		return judge(effort, err);
 	}
-	if (!http_sleep(hub->http, hold_ms))
+	if (!rest(effort, hold_ms))
 		return error_set(err, ECANCELED, "interrupted");
 
 	int64_t left_ms = give_up_time(effort) - clock_ms();
@@ -221,6 +282,7 @@ static int attempt(struct effort *effort, _Atomic int64_t *resume_ms,
 	int rc = follow(effort, err);
 	if (rc == 0)
 		rc = judge(effort, err);
+	review_way(effort, rc);
 	if (reply->status == 429 && reply->wait_ms > 0)
 		*resume_ms = clock_ms() + reply->wait_ms;
 	hub->failed_ms = rc == -EHOSTUNREACH ? clock_ms() : 0;
@@ -250,10 +312,12 @@ int call_perform(struct hub *hub, struct call *call, struct error *err)
 		.call = call,
 		.request = { .url = call->final_url,
 			     .compressed = !call->is_file,
+			     .abandoned = call->abandoned,
 			     .sink = pass_on,
 			     .sink_arg = &effort },
 		.timeout_ms = brief ? BRIEF_MS : hub->timeout_ms,
 		.began_ms = clock_ms(),
+		.received = call->offset,
 	};
 	_Atomic int64_t *resume_ms =
 		call->is_file ? &hub->files_resume_ms : &hub->api_resumes_ms;
@@ -266,6 +330,8 @@ int call_perform(struct hub *hub, struct call *call, struct error *err)
 
 		if (rc != -EHOSTUNREACH)
 			return rc;
+		if (call->end && effort.received >= call->end)
+			return 0;
 		if (effort.milestone > before) {
 			backoff_ms = FIRST_BACKOFF_MS;
 			effort.stale_links = 0;
@@ -274,7 +340,7 @@ int call_perform(struct hub *hub, struct call *call, struct error *err)
 		int64_t again_ms = next_attempt(&effort, backoff_ms);
 		if (again_ms == 0)
 			return give_up(&effort, err);
-		if (!http_sleep(hub->http, again_ms))
+		if (!rest(&effort, again_ms))
 			return error_set(err, ECANCELED, "interrupted");
 		if (backoff_ms < LAST_BACKOFF_MS)
 			backoff_ms *= 2;

@@ -8,9 +8,13 @@
 
 #include "cache/hub/http.h"
 #include "cache/hub/hub.h"
+#include "cache/hub/shortcut.h"
 
 struct hub {
 	struct http *http;
+	/* For ranges, so that they hold up no small request. */
+	struct http *bulk;
+	atomic_uint extra_streams; /* of all files, past the first of each */
 	char endpoint[ENDPOINT_SIZE];
 	char origin[ORIGIN_SIZE]; /* the only one that is sent the token */
 	char token[TOKEN_SIZE];
@@ -37,6 +41,13 @@ struct call {
 	/* Takes each byte once and in order, or again from offset 0. */
 	hub_sink *sink;
 	void *sink_arg;
+
+	/* Of a file: the bytes to ask for, as in http_request. */
+	uint64_t offset;
+	uint64_t end; /* the sink may change it for later attempts */
+	/* Of a file that other calls fetch too; otherwise NULL. */
+	struct shortcut *shortcut;
+	const atomic_bool *abandoned;
 
 	/* Results. */
 	enum missing missing;

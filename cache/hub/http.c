@@ -2,6 +2,7 @@
 
 #include <curl/curl.h>
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/env.h"
@@ -74,6 +75,11 @@ static bool start_queued(struct http *http)
 	return !cancelled;
 }
 
+static bool is_set(const atomic_bool *flag)
+{
+	return flag && *flag;
+}
+
 static void end_finished(struct http *http)
 {
 	struct exchange *exchange, *following;
@@ -89,7 +95,9 @@ static void end_finished(struct http *http)
 
 	int64_t now_ms = clock_ms();
 	DL_FOREACH_SAFE(http->running, exchange, following)
-		if (now_ms >= exchange->request->deadline_ms)
+		if (is_set(exchange->request->abandoned))
+			end_exchange(http, exchange, CURLE_ABORTED_BY_CALLBACK);
+		else if (now_ms >= exchange->request->deadline_ms)
 			end_exchange(http, exchange, CURLE_OPERATION_TIMEDOUT);
 }
 
@@ -147,12 +155,20 @@ void http_free(struct http *http)
 	free(http);
 }
 
-bool http_sleep(struct http *http, int64_t until_ms)
+bool http_sleep(struct http *http, int64_t until_ms,
+		const atomic_bool *abandoned)
 {
 	LOCK_SCOPE(&http->lock);
-	while (!http->cancelled && clock_ms() < until_ms)
-		clock_wait(&http->was_cancelled, &http->lock, until_ms);
-	return !http->cancelled;
+	while (!http->cancelled && !is_set(abandoned)) {
+		int64_t now_ms = clock_ms();
+
+		if (now_ms >= until_ms)
+			return true;
+		clock_wait(&http->was_cancelled, &http->lock,
+			   abandoned ? MIN(until_ms, now_ms + BUSY_POLL_MS) :
+				       until_ms);
+	}
+	return false;
 }
 
 static size_t take_header(char *data, size_t one, size_t length, void *arg)
@@ -184,6 +200,23 @@ static size_t take_body(char *data, size_t one, size_t length, void *arg)
 	return exchange->sink_result < 0 ? 0 : length;
 }
 
+/*
+ * From 7.87 libcurl parses its bundle of authorities once, not for each
+ * connection, unless it has a folder of them too, as Debian's build does.
+ */
+static void prefer_system_bundle(CURL *curl)
+{
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+	char *bundle = NULL;
+
+	curl_easy_getinfo(curl, CURLINFO_CAINFO, &bundle);
+	if (bundle && access(bundle, R_OK) == 0)
+		curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+#else
+	(void)curl;
+#endif
+}
+
 /* libcurl itself reads the proxy variables, except for HTTP_PROXY. */
 static bool apply_environment(CURL *curl, bool secure)
 {
@@ -196,6 +229,8 @@ static bool apply_environment(CURL *curl, bool secure)
 
 	for (size_t i = 0; i < ARRAY_LEN(bundles) && !bundle; i++)
 		bundle = env_get(bundles[i]);
+	if (secure)
+		prefer_system_bundle(curl);
 	/* Both are set together, so that they replace the system's list. */
 	if ((bundle || folder) &&
 	    (curl_easy_setopt(curl, CURLOPT_CAINFO, bundle) ||
@@ -212,7 +247,7 @@ static bool configure(struct exchange *exchange)
 	const struct http_request *request = exchange->request;
 	bool secure = strncasecmp(request->url, "https:", 6) == 0;
 	CURL *curl = exchange->curl;
-	char range[32];
+	char range[48];
 
 	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
 	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, exchange->detail);
@@ -227,16 +262,23 @@ static bool configure(struct exchange *exchange)
 	curl_easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
 	curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
 	/* Only TLS can turn out to be HTTP/2, and so be worth waiting for. */
-	curl_easy_setopt(curl, CURLOPT_PIPEWAIT, (long)secure);
+	curl_easy_setopt(curl, CURLOPT_PIPEWAIT,
+			 (long)(secure && !request->alone));
+	if (request->alone)
+		curl_easy_setopt(curl, CURLOPT_HTTP_VERSION,
+				 (long)CURL_HTTP_VERSION_1_1);
 
 	STR_FORMAT(range, "%" PRIu64 "-", request->offset);
+	if (request->end)
+		STR_APPEND(range, "%" PRIu64, request->end - 1);
 	return !curl_easy_setopt(curl, CURLOPT_URL, request->url) &&
 	       !curl_easy_setopt(curl, CURLOPT_USERAGENT,
 				 "kernelsfs/" KERNELSFS_VERSION) &&
 	       !curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER,
 				 request->token) &&
 	       !curl_easy_setopt(curl, CURLOPT_RANGE,
-				 request->offset ? range : NULL) &&
+				 request->offset || request->end ? range :
+								   NULL) &&
 	       !curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING,
 				 request->compressed ? "" : NULL) &&
 	       apply_environment(curl, secure);

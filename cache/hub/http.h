@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -30,7 +31,10 @@ struct http_request {
 	const char *url;
 	const char *token; /* or NULL */
 	uint64_t offset;   /* asks for the bytes from here on */
+	uint64_t end;	   /* and up to here, unless it is 0 */
 	bool compressed;
+	bool alone; /* on a connection that carries nothing else meanwhile */
+	const atomic_bool *abandoned; /* cancels it once set; or NULL */
 	int64_t connect_ms;
 	/* The exchange is cut off at this clock_ms. The sink may move it. */
 	int64_t deadline_ms;
@@ -51,8 +55,9 @@ void http_free(struct http *http);
 int http_get(struct http *http, struct http_request *request,
 	     struct http_reply *reply, struct error *err);
 
-/* Sleeps until a clock_ms. False if cancelled meanwhile. */
-bool http_sleep(struct http *http, int64_t until_ms);
+/* Sleeps until a clock_ms. False if cancelled or `abandoned` (may be NULL). */
+bool http_sleep(struct http *http, int64_t until_ms,
+		const atomic_bool *abandoned);
 
 /* Ends every exchange and sleep, now and to come. */
 void http_cancel(struct http *http);

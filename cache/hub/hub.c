@@ -32,10 +32,12 @@ int hub_parse_endpoint(const char *text, char endpoint[ENDPOINT_SIZE],
 	return 0;
 }
 
+DEFINE_CLEANUP(struct hub *, hub_free)
+
 int hub_new(const char *endpoint, const char *token, unsigned int timeout_s,
 	    struct hub **out, struct error *err)
 {
-	auto_free struct hub *hub = calloc(1, sizeof(*hub));
+	AUTO(hub_free) struct hub *hub = calloc(1, sizeof(*hub));
 
 	if (!hub)
 		return error_no_memory(err);
@@ -43,6 +45,8 @@ int hub_new(const char *endpoint, const char *token, unsigned int timeout_s,
 	int rc = hub_parse_endpoint(endpoint, hub->endpoint, err);
 	if (rc == 0)
 		rc = http_new(&hub->http, err);
+	if (rc == 0)
+		rc = http_new(&hub->bulk, err);
 	if (rc < 0)
 		return rc;
 	url_origin(hub->endpoint, hub->origin);
@@ -55,6 +59,12 @@ int hub_new(const char *endpoint, const char *token, unsigned int timeout_s,
 void hub_cancel(struct hub *hub)
 {
 	http_cancel(hub->http);
+	http_cancel(hub->bulk);
+}
+
+bool hub_sleep(struct hub *hub, int64_t duration_ms)
+{
+	return http_sleep(hub->http, clock_ms() + duration_ms, NULL);
 }
 
 void hub_free(struct hub *hub)
@@ -62,6 +72,7 @@ void hub_free(struct hub *hub)
 	if (!hub)
 		return;
 	http_free(hub->http);
+	http_free(hub->bulk);
 	explicit_bzero(hub->token, sizeof(hub->token));
 	free(hub);
 }
@@ -309,31 +320,4 @@ int hub_kernels(struct hub *hub, const struct hub_ask *ask, const char *org,
 
 	STR_FORMAT(url, "%s/api/kernels?author=%s", hub->endpoint, org);
 	return get_pages(hub, ask, url, visit, arg, err);
-}
-
-int hub_download(struct hub *hub, const struct hub_ask *ask,
-		 const struct hub_repo *repo, const char *commit,
-		 const char *path, hub_sink *sink, void *arg, struct error *err)
-{
-	char url[URL_SIZE], encoded[3 * REPO_PATH_SIZE];
-	struct call call = { .ask = ask,
-			     .url = url,
-			     .is_file = true,
-			     .sink = sink,
-			     .sink_arg = arg };
-
-	str_percent_encode(encoded, sizeof(encoded), path, "/");
-	STR_FORMAT(url, "%s/%s%s/resolve/%s/%s", hub->endpoint,
-		   repo->type == REPO_KERNEL ? "kernels/" : "", repo->id,
-		   commit, encoded);
-
-	int rc = call_perform(hub, &call, err);
-	if (rc == -ENOENT &&
-	    (call.missing == MISSING_ENTRY || call.missing == MISSING_UNSAID))
-		return error_set(
-			err, EBADMSG,
-			"%s: %s lists this file but does not serve it; "
-			"try again, or tell the publisher",
-			ask->subject, hub->endpoint);
-	return rc;
 }

@@ -41,6 +41,9 @@ int hub_new(const char *endpoint, const char *token, unsigned int timeout_s,
 void hub_cancel(struct hub *hub);
 void hub_free(struct hub *hub);
 
+/* False after hub_cancel, which also ends the sleep. */
+bool hub_sleep(struct hub *hub, int64_t duration_ms);
+
 /* Whether the last attempt failed, and only seconds ago. Does not block. */
 bool hub_is_ailing(const struct hub *hub);
 
@@ -80,7 +83,30 @@ int hub_kernels(struct hub *hub, const struct hub_ask *ask, const char *org,
 typedef int hub_sink(void *arg, uint64_t offset, const char *data,
 		     size_t length, struct error *err);
 
+/* A file of unknown size. -ENODATA if the server has no such file to give. */
 int hub_download(struct hub *hub, const struct hub_ask *ask,
 		 const struct hub_repo *repo, const char *commit,
 		 const char *path, hub_sink *sink, void *arg,
 		 struct error *err);
+
+/* Where a file goes: in whole blocks, in any order, and perhaps twice. */
+struct hub_file {
+	uint64_t size;
+	size_t block_bytes;
+	/* These two are called on several threads, and must be quick. */
+	bool (*has)(void *arg, uint64_t offset);
+	int (*put)(void *arg, uint64_t offset, const char *data, size_t length,
+		   struct error *err);
+	/* Called now and then on the caller's thread, to hash what it can. */
+	void (*catch_up)(void *arg);
+	void *arg;
+	_Atomic uint64_t *received; /* grows as missing bytes arrive */
+};
+
+/*
+ * Fetches the blocks that the file lacks, those of a large one on several
+ * connections. Fails as hub_download does.
+ */
+int hub_fill(struct hub *hub, const struct hub_ask *ask,
+	     const struct hub_repo *repo, const char *commit, const char *path,
+	     const struct hub_file *file, struct error *err);

@@ -17,14 +17,6 @@
 static const struct timespec frozen[2] = { { .tv_nsec = UTIME_OMIT },
 					   { .tv_sec = 1000000000 } };
 
-struct draft {
-	struct store *store;
-	struct check check;
-	const char *subject;
-	int fd;
-	char name[TEMP_NAME_SIZE]; /* "" once published */
-};
-
 void blob_path(const char *folder, const struct digest *id,
 	       char path[BLOB_PATH_SIZE])
 {
@@ -195,75 +187,21 @@ void blob_seal(struct store *store, const struct blob *blob)
 	temp_replace(store, path, receipt, &ignored);
 }
 
-int draft_new(struct store *store, const struct blob *blob, const char *subject,
-	      struct draft **out, struct error *err)
-{
-	AUTO(draft_free) struct draft *draft = calloc(1, sizeof(*draft));
-
-	if (!draft)
-		return error_no_memory(err);
-	draft->store = store;
-	draft->subject = subject;
-	draft->fd = temp_create(store, draft->name, err);
-
-	int rc = draft->fd < 0 ? draft->fd :
-				 check_begin(&draft->check, blob, err);
-	if (rc == 0)
-		*out = take_ptr(&draft);
-	return rc;
-}
-
-int draft_add(struct draft *draft, const void *data, size_t length,
-	      struct error *err)
-{
-	uint64_t size = draft->check.blob->size;
-
-	if (length > size - draft->check.size)
-		return error_set(err, EBADMSG,
-				 "%s is longer than the size of %" PRIu64
-				 " bytes in the Hub's listing; try again, and "
-				 "check any proxy or mirror",
-				 draft->subject, size);
-	if (file_write(draft->fd, data, length) < 0)
-		return store_write_error(draft->store, err);
-	check_add(&draft->check, data, length);
-	return 0;
-}
-
-int draft_publish(struct draft *draft, struct error *err)
+int blob_install(struct store *store, const struct blob *blob, int fd,
+		 const char *name, struct error *err)
 {
 	char receipt[RECEIPT_SIZE], path[BLOB_PATH_SIZE];
-	const struct blob *blob = draft->check.blob;
-	int rc = check_finish(&draft->check, draft->subject, err);
-
-	if (rc < 0)
-		return rc;
 	/* NFS reports a failed write only when a descriptor is closed. */
-	int twin = fcntl(draft->fd, F_DUPFD_CLOEXEC, 0);
+	int twin = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
 	if (twin < 0 || close(twin) < 0)
-		return store_write_error(draft->store, err);
-	fchmod(draft->fd, 0400);
-	futimens(draft->fd, frozen);
+		return store_write_error(store, err);
+	fchmod(fd, 0400);
+	futimens(fd, frozen);
 
 	blob_path("blobs", &blob->id, path);
-	rc = temp_publish(draft->store, draft->name, path, err);
-	if (rc < 0)
-		return rc;
-	draft->name[0] = '\0';
-	if (make_receipt(draft->fd, blob, receipt))
-		recall(draft->store, receipt, true);
-	return 0;
-}
-
-void draft_free(struct draft *draft)
-{
-	if (!draft)
-		return;
-	if (draft->fd >= 0) {
-		if (draft->name[0])
-			unlinkat(draft->store->fd, draft->name, 0);
-		close(draft->fd);
-	}
-	check_clear(&draft->check);
-	free(draft);
+	int rc = temp_publish(store, name, path, err);
+	if (rc == 0 && make_receipt(fd, blob, receipt))
+		recall(store, receipt, true);
+	return rc;
 }

@@ -7,8 +7,6 @@
 /* Up to this size a check is so quick that it may run on any thread. */
 #define BLOB_SMALL_BYTES (256UL * 1024)
 
-struct draft;
-
 /* What some bytes must be. */
 struct blob {
 	uint64_t size;
@@ -37,17 +35,3 @@ bool blob_is_present(struct store *store, const struct blob *blob);
  * hashing. Blocks. Nothing depends on it, so it cannot fail.
  */
 void blob_seal(struct store *store, const struct blob *blob);
-
-/* A blob being written. It is hashed as it grows, and seen by nobody. */
-int draft_new(struct store *store, const struct blob *blob, const char *subject,
-	      struct draft **out, struct error *err);
-int draft_add(struct draft *draft, const void *data, size_t length,
-	      struct error *err);
-
-/* Makes it the blob, or fails with -EBADMSG if it is not what it must be. */
-int draft_publish(struct draft *draft, struct error *err);
-
-/* Leaves nothing of a draft that was not published. */
-void draft_free(struct draft *draft);
-
-DEFINE_CLEANUP(struct draft *, draft_free)

@@ -5,10 +5,11 @@
 
 #include <limits.h>
 
-#include "base/digest.h"
-#include "cache/store/store.h"
+#include "cache/store/blob.h"
 
-#define TEMP_NAME_SIZE 48
+#define TEMP_NAME_SIZE 64
+#define TEMP_RETRIES 3	   /* after a temporary file has vanished */
+#define PART_MARK ".part-" /* in the name of one that is worth keeping */
 #define BLOB_PATH_SIZE 192
 #define SCOPE_SIZE 96
 #define CHECKED_SLOTS 16384
@@ -39,9 +40,33 @@ int store_check_format(int fd, const char *path, struct error *err);
 void blob_path(const char *folder, const struct digest *id,
 	       char path[BLOB_PATH_SIZE]);
 
-/* Creates an empty file in tmp/. Returns a descriptor for reading too. */
+/* Makes a temporary file that has passed its check the blob. */
+int blob_install(struct store *store, const struct blob *blob, int fd,
+		 const char *name, struct error *err);
+
+/*
+ * Creates an empty file in tmp/. Returns a descriptor for reading too, whose
+ * lock tells others that the file is no debris.
+ */
 int temp_create(struct store *store, char name[TEMP_NAME_SIZE],
 		struct error *err);
+
+/* The same, for a name that starts with `prefix`, "tmp/" included. */
+int temp_create_as(struct store *store, const char *prefix,
+		   char name[TEMP_NAME_SIZE], struct error *err);
+
+/* Opens another's temporary file to read it. -1 and errno on failure. */
+int temp_open(struct store *store, const char *name);
+
+/* Locks can fail, or fail to exclude, so a dead writer may yet be alive. */
+enum writer {
+	WRITER_ALIVE,
+	WRITER_DEAD,
+	WRITER_UNKNOWN
+};
+
+enum writer temp_writer(struct store *store, const char *name);
+bool temp_is_gone(struct store *store, const char *name);
 
 /* Renames it to `path`, making the directories on the way. */
 int temp_publish(struct store *store, const char *name, const char *path,
@@ -51,7 +76,7 @@ int temp_publish(struct store *store, const char *name, const char *path,
 int temp_replace(struct store *store, const char *path, const char *text,
 		 struct error *err);
 
-/* Removes what a process that died long ago left behind. */
+/* Removes what dead processes left behind, except the newest few parts. */
 void temp_sweep(struct store *store);
 
 /* The sentence for a write that failed with errno. */

@@ -7,9 +7,8 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/str.h"
+#include "cache/store/draft.h"
 #include "cache/store/layout.h"
-
-#define CHUNK_BYTES (1024UL * 1024)
 
 static int open_seed(struct seed *seed, const char *path, struct error *err)
 {
@@ -49,15 +48,10 @@ static int copy_in(struct store *store, int fd,
 		   const struct seed_wanted *wanted, struct error *err)
 {
 	AUTO(draft_free) struct draft *draft = NULL;
-	auto_free char *chunk = malloc(CHUNK_BYTES);
-	int rc = chunk ? draft_new(store, wanted->blob, wanted->subject, &draft,
-				   err) :
-			 error_no_memory(err);
+	int rc = draft_new(store, wanted->blob, wanted->subject, &draft, err);
 
-	/* A read error leaves it short, which the check then finds. */
-	for (ssize_t length;
-	     rc == 0 && (length = read(fd, chunk, CHUNK_BYTES)) > 0;)
-		rc = draft_add(draft, chunk, (size_t)length, err);
+	if (rc == 0)
+		rc = draft_copy(draft, fd, err);
 	return rc < 0 ? rc : draft_publish(draft, err);
 }
 

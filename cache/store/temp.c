@@ -1,16 +1,12 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/random.h>
-#include <sys/stat.h>
-#include <time.h>
 
 #include "base/file.h"
 #include "base/str.h"
 #include "cache/store/layout.h"
-
-/* A live download writes far more often than this. */
-#define ABANDONED_AFTER_S 86400
 
 int store_write_error(const struct store *store, struct error *err)
 {
@@ -27,21 +23,30 @@ int store_write_error(const struct store *store, struct error *err)
 	return error_result(err);
 }
 
-int temp_create(struct store *store, char name[TEMP_NAME_SIZE],
-		struct error *err)
+int temp_create_as(struct store *store, const char *prefix,
+		   char name[TEMP_NAME_SIZE], struct error *err)
 {
 	const int flags = O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC;
 	uint64_t random;
 
 	if (getrandom(&random, sizeof(random), 0) < 0)
 		return error_errno(err, "cannot name a temporary file");
-	str_format(name, TEMP_NAME_SIZE, "tmp/%016" PRIx64, random);
+	str_format(name, TEMP_NAME_SIZE, "%s%016" PRIx64, prefix, random);
 
 	int fd = openat(store->fd, name, flags, 0600);
 	if (fd < 0 && errno == ENOENT &&
 	    file_make_parents(store->fd, name, 0700) == 0)
 		fd = openat(store->fd, name, flags, 0600);
-	return fd < 0 ? store_write_error(store, err) : fd;
+	if (fd < 0)
+		return store_write_error(store, err);
+	flock(fd, LOCK_EX | LOCK_NB);
+	return fd;
+}
+
+int temp_create(struct store *store, char name[TEMP_NAME_SIZE],
+		struct error *err)
+{
+	return temp_create_as(store, "tmp/", name, err);
 }
 
 int temp_publish(struct store *store, const char *name, const char *path,
@@ -58,32 +63,43 @@ int temp_publish(struct store *store, const char *name, const char *path,
 int temp_replace(struct store *store, const char *path, const char *text,
 		 struct error *err)
 {
-	char name[TEMP_NAME_SIZE];
-	auto_close int fd = temp_create(store, name, err);
+	for (int retries = 0;; retries++) {
+		char name[TEMP_NAME_SIZE];
+		auto_close int fd = temp_create(store, name, err);
 
-	if (fd < 0)
-		return fd;
+		if (fd < 0)
+			return fd;
 
-	int rc = file_write(fd, text, strlen(text)) < 0 ?
-			 store_write_error(store, err) :
-			 temp_publish(store, name, path, err);
-	if (rc < 0)
-		unlinkat(store->fd, name, 0);
-	return rc;
+		int rc = file_write(fd, text, strlen(text)) < 0 ?
+				 store_write_error(store, err) :
+				 temp_publish(store, name, path, err);
+		if (rc == 0)
+			return 0;
+
+		bool was_swept =
+			unlinkat(store->fd, name, 0) < 0 && errno == ENOENT;
+		if (!was_swept || retries == TEMP_RETRIES)
+			return rc;
+	}
 }
 
-void temp_sweep(struct store *store)
+int temp_open(struct store *store, const char *name)
 {
-	auto_strings struct strings names = { 0 };
+	return openat(store->fd, name,
+		      O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+}
 
-	file_list(store->fd, "tmp", &names);
-	for (size_t i = 0; i < names.count; i++) {
-		char path[PATH_MAX];
-		struct stat st;
+enum writer temp_writer(struct store *store, const char *name)
+{
+	auto_close int fd = temp_open(store, name);
 
-		STR_FORMAT(path, "tmp/%s", names.items[i]);
-		if (fstatat(store->fd, path, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
-		    time(NULL) - st.st_ctime > ABANDONED_AFTER_S)
-			unlinkat(store->fd, path, 0);
-	}
+	/* NFS grants only a shared lock on a file that is open for reading. */
+	if (fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) == 0)
+		return WRITER_DEAD;
+	return errno == EWOULDBLOCK ? WRITER_ALIVE : WRITER_UNKNOWN;
+}
+
+bool temp_is_gone(struct store *store, const char *name)
+{
+	return faccessat(store->fd, name, F_OK, 0) < 0 && errno == ENOENT;
 }
