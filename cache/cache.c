@@ -1,4 +1,5 @@
 #include "cache/internal.h"
+#include "cache/quota.h"
 #include "cache/store/seed.h"
 
 #define MEMO_BYTES (24UL * 1024 * 1024)
@@ -38,6 +39,9 @@ int cache_open(const struct cache_config *config, struct cache **out,
 	if (!cache)
 		return error_no_memory(err);
 	pthread_mutex_init(&cache->lock, NULL);
+	pthread_mutex_init(&cache->quota_lock, NULL);
+	pthread_mutex_init(&cache->uses_lock, NULL);
+	cache->max_bytes = config->max_bytes;
 	cache->refresh_ms = (int64_t)config->refresh_s * 1000;
 	cache->offline = config->offline;
 	cache->short_lived = config->short_lived;
@@ -62,6 +66,14 @@ int cache_open(const struct cache_config *config, struct cache **out,
 	return rc;
 }
 
+int cache_spare_commit(struct cache *cache, const char *commit,
+		       struct error *err)
+{
+	return strings_add(&cache->locked_commits, commit) ?
+		       0 :
+		       error_no_memory(err);
+}
+
 void cache_cancel(struct cache *cache)
 {
 	if (cache->hub)
@@ -76,6 +88,8 @@ void cache_close(struct cache *cache)
 		return;
 	cache_cancel(cache);
 	pool_drain_all();
+	if (cache->store)
+		quota_review(cache);
 	pool_free(cache->lookups);
 	pool_free(cache->downloads);
 	pool_free(cache->prefetches);
@@ -86,6 +100,7 @@ void cache_close(struct cache *cache)
 	free(cache->mirrors);
 	hub_free(cache->hub);
 	store_close(cache->store);
+	strings_clear(&cache->locked_commits);
 	free(cache);
 }
 

@@ -20,6 +20,7 @@ struct cache_config {
 	const char *token; /* "" for none */
 	const struct strings *seeds;
 	const struct strings *mirrors;
+	uint64_t max_bytes;
 	unsigned int refresh_s;
 	unsigned int timeout_s;
 	bool offline;
@@ -30,6 +31,10 @@ struct cache_config {
 /* Makes no request. Call it before any thread is started. */
 int cache_open(const struct cache_config *config, struct cache **out,
 	       struct error *err);
+
+/* Spares a commit's builds from eviction. Before the cache is used. */
+int cache_spare_commit(struct cache *cache, const char *commit,
+		       struct error *err);
 
 /* Makes all fetches, now and to come, fail with -ECANCELED. */
 void cache_cancel(struct cache *cache);

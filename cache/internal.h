@@ -22,6 +22,14 @@ struct cache {
 	bool offline;
 	bool short_lived;
 
+	uint64_t max_bytes;
+	struct strings locked_commits;
+	_Atomic uint64_t admissions;
+	pthread_mutex_t quota_lock; /* for evicting, and for reviewed_ms */
+	int64_t reviewed_ms;
+	pthread_mutex_t uses_lock;
+	struct use *uses; /* guarded by uses_lock */
+
 	pthread_mutex_t lock;
 	struct transfer *transfers; /* guarded by lock */
 };

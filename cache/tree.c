@@ -102,16 +102,6 @@ static void tree_free(void *value)
 
 DEFINE_CLEANUP(struct tree *, tree_free)
 
-static bool parse_hash(const cJSON *record, struct digest *id)
-{
-	for (int kind = DIGEST_GIT_SHA1; kind <= DIGEST_SHA256; kind++)
-		if (digest_from_hex(
-			    id, kind,
-			    json_string(record, digest_kind_name(kind))))
-			return true;
-	return false;
-}
-
 static int parse_entry(const struct document *document, const cJSON *record,
 		       struct entry *entry, struct error *err)
 {
@@ -120,7 +110,7 @@ static int parse_entry(const struct document *document, const cJSON *record,
 	if (!path || !name_is_path(path))
 		return bad_listing(document, "has the unsafe path", path, err);
 	entry->is_dir = !json_number(record, "size", &entry->size);
-	if (!entry->is_dir && !parse_hash(record, &entry->id))
+	if (!entry->is_dir && !record_hash(record, &entry->id))
 		return bad_listing(document, "has no hash for", path, err);
 	entry->path = strdup(path);
 	if (!entry->path)

@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "base/str.h"
+#include "cache/quota.h"
 #include "cli/gather.h"
 #include "resolver/veto.h"
 
@@ -33,6 +34,21 @@ static int try_library(struct session *session, const struct gathered *gathered,
 	return error_copy(err, &query.err);
 }
 
+/* Fetching a branch again lets go of the commit that it has moved on from. */
+static int keep(struct session *session, const struct gathered *gathered,
+		const char *name, struct error *err)
+{
+	char label[KERNEL_TEXT_SIZE + VARIANT_SIZE];
+
+	STR_FORMAT(label, "%s %s", name, gathered->build->name);
+	if (quota_keep(session->resolver->cache,
+		       &(struct parcel){ gathered->build->tree, NULL }, label,
+		       err) == 0)
+		return 0;
+	/* Nothing is ever evicted from a cache that is read-only. */
+	return err->code == EROFS ? 0 : error_result(err);
+}
+
 static int fetch_build(struct session *session, const struct gathered *gathered,
 		       void *fetched, struct error *err)
 {
@@ -44,10 +60,12 @@ static int fetch_build(struct session *session, const struct gathered *gathered,
 
 	if (rc == 0)
 		rc = try_library(session, gathered, err);
+	kernel_name_format(gathered->name, name);
+	if (rc == 0)
+		rc = keep(session, gathered, name, err);
 	if (rc < 0)
 		return rc;
 	resolution_note_served(session->resolver, gathered->name, resolution);
-	kernel_name_format(gathered->name, name);
 
 	if (!has_option(session->arguments, OPTION_JSON)) {
 		str_format_bytes(size, sizeof(size), bytes);

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/str.h"
+#include "cache/quota.h"
 #include "cli/progress.h"
 #include "resolver/fill.h"
 #include "resolver/snapshot.h"
@@ -216,7 +217,12 @@ struct haul {
 static int haul_step(struct query *query)
 {
 	struct haul *haul = query->context;
+	int rc = quota_admit(haul->resolver->cache, query,
+			     &(struct parcel){ haul->build->tree, NULL },
+			     getpid(), &query->err);
 
+	if (rc < 0)
+		return rc;
 	return fill_step(haul->resolver, query, haul->build, &haul->fill,
 			 &query->err);
 }

@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "base/str.h"
+#include "cache/quota.h"
 #include "cli/progress.h"
 #include "cli/session.h"
 #include "cli/show.h"
@@ -95,12 +96,18 @@ static int library_step(struct query *query)
 	const struct build *build = &study->resolution->build;
 	const struct content content = build_content(build, build->library);
 	char subject[CONTENT_SUBJECT_SIZE];
+	int rc = quota_admit(resolver->cache, query,
+			     &(struct parcel){ build->tree, NULL }, getpid(),
+			     &query->err);
+
+	if (rc < 0)
+		return rc;
+
 	auto_close int fd = content_open(resolver->cache, query, &content,
 					 URGENCY_WANTED, &query->err);
-	int rc = fd < 0 ?
-			 fd :
-			 veto_embedded_archs(resolver, query, build->library,
-					     fd, &study->embedded, &query->err);
+	rc = fd < 0 ? fd :
+		      veto_embedded_archs(resolver, query, build->library, fd,
+					  &study->embedded, &query->err);
 
 	if (rc < 0)
 		return rc;

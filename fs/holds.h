@@ -2,6 +2,10 @@
 #pragma once
 
 #include "fs/mount.h"
+#include "resolver/snapshot.h"
+
+/* Makes room for a file that is being opened, and for the rest of its build. */
+int holds_admit(struct visit *visit, const struct spot *spot);
 
 /* Sets mount->holds, once the mount's other parts are open. */
 int holds_open(struct mount *mount, struct error *err);

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/str.h"
+#include "cache/quota.h"
 #include "resolver/why.h"
 
 static int meet_caller(struct visit *visit)
@@ -123,9 +124,14 @@ static int resolve_for_caller(struct visit *visit, struct wish *wish,
 		rc = pins_settle(mount->pins, visit->caller, &place->name, &pin,
 				 err);
 	} while (rc == -EAGAIN);
-	if (rc == 0)
-		announce(visit, resolution, answer);
-	return rc;
+	if (rc < 0)
+		return rc;
+	announce(visit, resolution, answer);
+	if (resolution->chosen)
+		quota_hold(mount->resolver->cache,
+			   &(struct parcel){ resolution->build.tree, NULL },
+			   visit->caller->id.pid);
+	return 0;
 }
 
 static int find_answer(struct visit *visit, struct pinned *answer)

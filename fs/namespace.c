@@ -1,6 +1,7 @@
 #include "fs/namespace.h"
 
 #include "base/str.h"
+#include "fs/holds.h"
 #include "fs/link.h"
 #include "fs/shim.h"
 #include "fs/status.h"
@@ -299,6 +300,10 @@ int namespace_open(struct visit *visit, struct opened *opened)
 	if (spot_is_dir(&spot))
 		return error_set(&visit->query.err, EISDIR, "%s is a directory",
 				 visit->path);
+
+	rc = holds_admit(visit, &spot);
+	if (rc < 0)
+		return rc;
 
 	int fd = snapshot_open(visit->mount->resolver, &visit->query, &spot,
 			       &place->view, &visit->query.err);

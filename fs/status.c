@@ -127,6 +127,8 @@ int status_report(struct visit *visit, char **text)
 	json_add_string(report, "target_error",
 			host_rc == 0 ? NULL : host_err.text);
 	json_add_string(report, "stated_target", stated);
+	json_add_string(report, "reads", mount->reads);
+	json_add_number(report, "restarts", mount->shared->restarts);
 	json_add_number(report, "nodes", nodes_count(mount->nodes));
 	json_add_number(report, "processes", processes);
 	json_add_number(report, "pins", pins);

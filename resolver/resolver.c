@@ -23,6 +23,7 @@ static int open_cache(struct resolver *resolver, enum resolver_use use,
 		.token = token,
 		.seeds = &settings->seeds,
 		.mirrors = &settings->mirrors,
+		.max_bytes = settings->cache_max,
 		.refresh_s = settings->refresh_s,
 		.timeout_s = settings->timeout_s,
 		.offline = settings->offline,
@@ -35,6 +36,10 @@ static int open_cache(struct resolver *resolver, enum resolver_use use,
 	if (rc == 0)
 		rc = cache_open(&config, &resolver->cache, err);
 	explicit_bzero(token, sizeof(token));
+	for (size_t i = 0;
+	     resolver->lock && i < resolver->lock->count && rc == 0; i++)
+		rc = cache_spare_commit(resolver->cache,
+					resolver->lock->entries[i].commit, err);
 	return rc;
 }
 

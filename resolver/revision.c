@@ -111,7 +111,7 @@ static const struct ref *highest_tag(const struct repo *repo, const char *range)
 	return highest;
 }
 
-static const struct ref *select_ref(const struct repo *repo, const char *rev)
+const struct ref *revision_select_ref(const struct repo *repo, const char *rev)
 {
 	const char *name = rev;
 
@@ -180,7 +180,7 @@ static int find_on_hub(struct resolver *resolver, struct query *query,
 		return 0;
 	}
 
-	revision->ref = select_ref(*repo, name->rev);
+	revision->ref = revision_select_ref(*repo, name->rev);
 	if (!revision->ref && is_unlisted(name->rev)) {
 		rc = repo_get_revision(resolver->cache, query, *repo, name->rev,
 				       revision->commit, err);
@@ -192,7 +192,7 @@ static int find_on_hub(struct resolver *resolver, struct query *query,
 				   err);
 		if (rc < 0)
 			return rc;
-		revision->ref = select_ref(*repo, name->rev);
+		revision->ref = revision_select_ref(*repo, name->rev);
 	}
 	if (!revision->ref)
 		return no_such_revision(*repo, name, err);

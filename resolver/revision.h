@@ -37,3 +37,6 @@ int revision_find(struct resolver *resolver, struct query *query,
 
 /* The branch v<N> with the lowest N above `after`, or NULL. */
 const struct ref *revision_next_version(const struct repo *repo, long after);
+
+/* The branch or tag that a REV stands for, or NULL. */
+const struct ref *revision_select_ref(const struct repo *repo, const char *rev);

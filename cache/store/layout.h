@@ -36,6 +36,12 @@ struct store {
 /* -ENODATA, with no sentence, if the directory does not say it is a cache. */
 int store_check_format(int fd, const char *path, struct error *err);
 
+/* NULL if the file is absent or damaged. */
+cJSON *record_read(int cache_fd, const char *path);
+
+/* Creates an empty file unless there is one. Nothing depends on its success. */
+void store_touch(struct store *store, const char *path);
+
 /* Where a blob's file is in "blobs" or in "receipts". */
 void blob_path(const char *folder, const struct digest *id,
 	       char path[BLOB_PATH_SIZE]);

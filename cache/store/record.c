@@ -37,15 +37,13 @@ static void record_path(const char *scope, const struct record_key *key,
 		str_append(path, PATH_MAX, ".%s", name);
 }
 
-static cJSON *read_from(int cache_fd, const char *scope,
-			const struct record_key *key)
+cJSON *record_read(int cache_fd, const char *path)
 {
 	auto_buffer struct buffer text = { 0 };
-	char path[PATH_MAX], hex[DIGEST_HEX_SIZE];
+	char hex[DIGEST_HEX_SIZE];
 	struct error ignored;
 	cJSON *json = NULL;
 
-	record_path(scope, key, path);
 	if (file_read_at(cache_fd, path, MAX_RECORD_BYTES, &text) < 0 ||
 	    text.length < CHECKSUM_LINE_BYTES)
 		return NULL;
@@ -55,6 +53,24 @@ static cJSON *read_from(int cache_fd, const char *scope,
 	if (checksum(body, length, hex) && str_after(text.data, hex))
 		json_parse(body, length, path, &json, &ignored);
 	return json;
+}
+
+bool record_hash(const cJSON *file, struct digest *id)
+{
+	for (int kind = DIGEST_GIT_SHA1; kind <= DIGEST_SHA256; kind++)
+		if (digest_from_hex(id, kind,
+				    json_string(file, digest_kind_name(kind))))
+			return true;
+	return false;
+}
+
+static cJSON *read_from(int cache_fd, const char *scope,
+			const struct record_key *key)
+{
+	char path[PATH_MAX];
+
+	record_path(scope, key, path);
+	return record_read(cache_fd, path);
 }
 
 static cJSON *read_visible(const struct store *store, int cache_fd,
@@ -147,13 +163,7 @@ void store_note_served(struct store *store, const char *org, const char *entry,
 	STR_FORMAT(path, "%s/.served/%s/", scope_for(store, is_private), org);
 	str_lower(path);
 	STR_APPEND(path, "%s", entry);
-	if (faccessat(store->fd, path, F_OK, 0) == 0 ||
-	    file_make_parents(store->fd, path, 0700) < 0)
-		return;
-
-	int fd = openat(store->fd, path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-	if (fd >= 0)
-		close(fd);
+	store_touch(store, path);
 }
 
 int store_list(struct store *store, const char *org, struct strings *names,

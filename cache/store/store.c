@@ -137,6 +137,16 @@ int store_open(const char *path, const char *endpoint, const char *token,
 	return 0;
 }
 
+void store_touch(struct store *store, const char *path)
+{
+	const int flags = O_WRONLY | O_CREAT | O_CLOEXEC;
+	auto_close int fd = openat(store->fd, path, flags, 0600);
+
+	if (fd < 0 && errno == ENOENT &&
+	    file_make_parents(store->fd, path, 0700) == 0)
+		fd = openat(store->fd, path, flags, 0600);
+}
+
 void store_close(struct store *store)
 {
 	if (!store)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/digest.h"
 #include "base/json.h"
 
 struct store;
@@ -32,6 +33,9 @@ struct record_key {
 
 /* When the Hub said so: the record's "checked", a clock_wall_ms. 0 for NULL. */
 int64_t record_time(const cJSON *record);
+
+/* Reads the hash of a file in a record, which is under its kind's name. */
+bool record_hash(const cJSON *file, struct digest *id);
 
 /* The newest that the store or a seed has. NULL if absent or damaged. */
 cJSON *store_read(struct store *store, const struct record_key *key);

@@ -1,0 +1,91 @@
+"""`.hub/`, the layout of a Hugging Face cache, and the order of a cold load."""
+
+import errno
+import os
+
+import pytest
+
+from harness.files import read_tree
+from harness.process import run
+from harness.publisher import CPU, native
+from hub import faults
+
+REDIRECT = b'kind = "redirect"\ndestination = "acme/new"\nrevision = "v1"\n'
+
+
+@pytest.mark.parametrize("kind", ["kernels", "models"])
+def test_it_has_the_layout_of_a_cache(kernelsfs, hub, publisher, kind):
+    kernel = publisher.publish(CPU, native("torch29-cxx11-cu128"))
+    mount = kernelsfs.mount()
+    folder = mount / f".hub/{kind}--acme--relu"
+    assert os.listdir(mount / ".hub") == []
+    assert sorted(os.listdir(folder)) == ["refs", "snapshots"]
+    assert not (folder / "trees").exists()
+    assert hub.log.requests() == []
+
+    assert "v1" in os.listdir(folder / "refs")
+    assert (folder / "refs/v1").read_text() == kernel.commit
+    assert not (folder / "refs/v9").exists()
+    builds = folder / "snapshots" / kernel.commit / "build"
+    assert all(path.is_dir() for path in builds.iterdir())
+    assert read_tree(builds / CPU) == kernel.variant_files()
+    assert hub.log.requests("cu128") == []
+    library = kernel.library_path()
+    assert (builds / CPU / library).samefile(mount / kernel.ref / "kernel.so")
+
+
+def test_a_redirect_s_commit_is_found_under_the_old_name(kernelsfs, publisher):
+    new = publisher.publish(CPU, repo="acme/new")
+    publisher.publish({"kernel-status.toml": REDIRECT})
+    folder = ".hub/kernels--acme--relu"
+    first = kernelsfs.mount()
+    assert (first / folder / "refs/v1").read_text() == new.commit
+    for mount in (first, kernelsfs.mount("offline")):
+        build = mount / folder / "snapshots" / new.commit / "build" / CPU
+        assert read_tree(build) == new.variant_files()
+
+
+def test_it_is_guarded_as_links_are(kernelsfs, hub, publisher, relu):
+    stranger = publisher.publish(CPU, repo="stranger/relu", trusted=False)
+    hub.inject(r"\.so$", faults.flip_byte())
+    mount = kernelsfs.mount()
+    mount.open_refusal(".hub/kernels--stranger--relu/refs/v1", errno.EACCES)
+    snapshot = f".hub/kernels--stranger--relu/snapshots/{stranger.commit}"
+    mount.open_refusal(f"{snapshot}/README.md", errno.EACCES)
+    snapshot = f".hub/kernels--acme--relu/snapshots/{relu.commit}"
+    mount.open_refusal(f"{snapshot}/build/{CPU}/kernel.so", errno.EBADMSG)
+
+
+def test_the_shim_defines_what_an_extension_leaves_undefined(kernelsfs):
+    shim = kernelsfs.mount() / ".lib/no-python.so"
+    assert " T PyModule_Create2" in run("nm", "-D", shim, check=True).stdout
+    assert shim.stat().st_size == len(shim.read_bytes())
+
+
+def round_trips(hub, last):
+    """How many delays went by before the request for `last` was answered."""
+    requests = hub.log.requests()
+    final = next(entry for entry in requests if entry.file == last)
+    starts = sorted(entry.time for entry in requests if entry.time <= final.time)
+    waves = [starts[0]]
+    for start in starts:
+        if start - waves[-1] >= hub.delay_seconds:
+            waves.append(start)
+    return len(waves)
+
+
+def test_a_cold_load_takes_five_round_trips(kernelsfs, hub, loader, relu):
+    mount = kernelsfs.mount("backend=cpu")
+    hub.delay_seconds = 1
+    assert loader.label(mount / relu.ref / "kernel.so") == CPU
+    assert round_trips(hub, f"build/{CPU}/{relu.library_path()}") == 5
+    assert len(hub.log.downloads("metadata.json$")) == 1
+
+
+def test_what_is_asked_ahead_is_never_believed(kernelsfs, hub, loader, publisher):
+    kernel = publisher.publish(CPU, native("torch29-cxx11-cpu"))
+    hub.inject("/tree/v1/", faults.edit_listing(lambda entries: entries[:1]))
+    hub.inject("resolve-cache.*metadata.json$", faults.replace_body(b"{}"), times=1)
+    mount = kernelsfs.mount()
+    assert loader.label(mount / kernel.ref / "kernel.so") == CPU
+    assert kernelsfs.why(kernel.ref)["verified"] == "digest"
