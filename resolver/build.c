@@ -2,12 +2,14 @@
 
 #include "base/str.h"
 #include "resolver/lock.h"
+#include "resolver/signature.h"
 
 #define OPS_MAX_BYTES 65536
 
 /* What is worked out once about a build. Indexes are into its tree. */
 struct manifest {
 	struct metadata metadata;
+	struct digest metadata_hash; /* of the bytes that were parsed */
 	struct digest *digests;
 	ptrdiff_t library; /* -1 for none */
 };
@@ -196,6 +198,9 @@ static int read_metadata(struct resolver *resolver, struct query *query,
 			      METADATA_MAX_BYTES, &text, err);
 
 	content_subject(content, subject);
+	if (rc == 0 && !digest_of(&manifest->metadata_hash, DIGEST_SHA256,
+				  text.data, text.length))
+		rc = error_no_memory(err);
 	if (rc == 0)
 		rc = metadata_parse(text.data, text.length, subject,
 				    &manifest->metadata, err);
@@ -269,6 +274,7 @@ int build_get(struct resolver *resolver, struct query *query,
 
 	const struct manifest *manifest = memo_get(resolver->memo, query, key);
 	if (!manifest) {
+		signature_ask_ahead(resolver, query, tree);
 		rc = make_manifest(resolver, query, tree, key, &manifest, err);
 		if (rc < 0)
 			return rc;
@@ -282,7 +288,8 @@ int build_get(struct resolver *resolver, struct query *query,
 				   NULL :
 				   &tree->entries[manifest->library],
 	};
-	return 0;
+	return signature_check(resolver, query, &manifest->metadata_hash, build,
+			       err);
 }
 
 const struct entry *build_find(const struct build *build, const char *path)
@@ -302,6 +309,8 @@ struct content build_content(const struct build *build,
 
 const char *build_level(const struct build *build)
 {
+	if (build->signer)
+		return "signature";
 	return build->digests ? "digest" : "listing";
 }
 

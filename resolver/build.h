@@ -13,13 +13,16 @@ struct build {
 	const struct tree *tree;
 	const char *name; /* of the variant */
 	const struct metadata *metadata;
-	const struct digest *digests; /* one an entry, or NULL for none */
-	const struct entry *library;  /* the main one, or NULL */
+	const struct digest *digests;  /* one an entry, or NULL for none */
+	const struct entry *library;   /* the main one, or NULL */
+	const struct identity *signer; /* NULL unless a signature covers it */
+	char doubt[ERROR_TEXT_SIZE];   /* about its signature, or "" */
 };
 
 /*
  * Fetches the listing and the metadata, but no library. -EBADMSG if the
- * metadata's digest names other files than the listing does.
+ * metadata's digest names other files than the listing does, or if
+ * signature_check fails.
  */
 int build_get(struct resolver *resolver, struct query *query,
 	      const struct remote *remote, const char *commit,
@@ -42,7 +45,7 @@ bool entry_is_metadata(const struct entry *entry);
 
 bool entry_is_library(const struct entry *entry);
 
-/* "listing" or "digest": what its files are checked against. */
+/* "listing", "digest" or "signature": what its files are checked against. */
 const char *build_level(const struct build *build);
 
 /* The number and total size of its files. */

@@ -63,6 +63,10 @@ int resolver_open(const struct settings *settings, enum resolver_use use,
 	int rc = settings->lock[0] ?
 			 lock_read(settings->lock, &resolver->lock, err) :
 			 0;
+	/* A bad file should stop the mount, not some later load. */
+	if (rc == 0 && settings->trusted_root[0])
+		rc = trusted_root_load(settings->trusted_root,
+				       &resolver->trusted_root, err);
 	if (rc == 0)
 		rc = open_cache(resolver, use, err);
 	if (rc == 0)
@@ -79,7 +83,21 @@ void resolver_close(struct resolver *resolver)
 	pool_free(resolver->chores);
 	memo_free(resolver->memo);
 	lock_free(resolver->lock);
+	trusted_root_free(resolver->trusted_root);
 	free(resolver);
+}
+
+int resolver_trusted_root(struct resolver *resolver,
+			  const struct trusted_root **root, struct error *err)
+{
+	LOCK_SCOPE(&resolver->mutex);
+	int rc = resolver->trusted_root ?
+			 0 :
+			 trusted_root_load(resolver->settings->trusted_root,
+					   &resolver->trusted_root, err);
+
+	*root = resolver->trusted_root;
+	return rc;
 }
 
 static enum cpu host_cpu(void)

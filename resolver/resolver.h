@@ -7,6 +7,7 @@
 #include "base/memo.h"
 #include "cache/cache.h"
 #include "resolver/settings.h"
+#include "resolver/sigstore/sigstore.h"
 
 struct resolver {
 	const struct settings *settings;
@@ -21,6 +22,7 @@ struct resolver {
 	struct error host_failure; /* of the last probe */
 	struct target host;
 	bool host_is_known;
+	struct trusted_root *trusted_root; /* NULL until it is needed */
 };
 
 enum resolver_use {
@@ -34,6 +36,10 @@ int resolver_open(const struct settings *settings, enum resolver_use use,
 void resolver_close(struct resolver *resolver);
 
 DEFINE_CLEANUP(struct resolver *, resolver_close)
+
+/* The root of the settings. The first call may take a few milliseconds. */
+int resolver_trusted_root(struct resolver *resolver,
+			  const struct trusted_root **root, struct error *err);
 
 /* The host's own target. It is probed once; -ENODEV is tried again. */
 int resolver_host(struct resolver *resolver, struct query *query,

@@ -1,6 +1,7 @@
 #include "resolver/select.h"
 
 #include "base/str.h"
+#include "resolver/signature.h"
 
 static bool skips_archs(const struct resolver *resolver,
 			const struct resolution *resolution)
@@ -117,6 +118,10 @@ int select_variant(struct resolver *resolver, struct query *query,
 		rc = judge_in_turn(resolver, query, resolution, &winner, err);
 	if (rc == 0 && winner)
 		rc = get_build(resolver, query, resolution, winner->name, err);
+	if (rc == 0 && winner && wish->name.id[0])
+		rc = signature_check_name(resolver, query, wish->name.id,
+					  wish->name.rev, &resolution->build,
+					  err);
 	if (rc == 0)
 		resolution->chosen = winner;
 	return rc;
@@ -128,6 +133,8 @@ void select_add_warnings(const struct resolver *resolver,
 	const struct candidate *chosen = resolution->chosen;
 	const struct target *target = &resolution->target;
 
+	if (resolution->build.doubt[0])
+		resolution_warn(resolution, "%s", resolution->build.doubt);
 	if (chosen->gpu_reason[0])
 		resolution_warn(resolution,
 				"%s runs on only some of the GPUs: it %s",

@@ -3,6 +3,7 @@
 #include "base/str.h"
 #include "resolver/fill.h"
 #include "resolver/revision.h"
+#include "resolver/signature.h"
 #include "resolver/veto.h"
 
 /* The root and build/ are listed one level deep: see tree.h. */
@@ -26,6 +27,9 @@ int snapshot_enter(struct resolver *resolver, struct query *query,
 
 	int rc = build_get(resolver, query, &above->remote, above->commit, name,
 			   &spot->build, err);
+	if (rc == 0)
+		rc = signature_check_name(resolver, query, spot->id,
+					  above->commit, &spot->build, err);
 	if (rc < 0)
 		return rc;
 	spot->in_build = true;
@@ -58,6 +62,7 @@ int snapshot_find(struct resolver *resolver, struct query *query,
 	int rc = revision_check_lock(resolver, id, commit, err);
 
 	*spot = (struct spot){ 0 };
+	STR_COPY(spot->id, id);
 	if (rc == 0)
 		rc = revision_repo(resolver, query, id, FRESH_ANY, &repo, err);
 	if (rc == 0)
@@ -94,9 +99,14 @@ int snapshot_open(struct resolver *resolver, struct query *query,
 	const struct content plain = { spot->tree, spot->entry, NULL };
 	const struct build *build = &spot->build;
 
-	if (!spot->in_build)
-		return content_open(resolver->cache, query, &plain,
-				    URGENCY_WANTED, err);
+	if (!spot->in_build) {
+		int rc = signature_check_outside(resolver, &plain, err);
+
+		return rc < 0 ? rc :
+				content_open(resolver->cache, query, &plain,
+					     URGENCY_WANTED, err);
+	}
+	signature_log_doubt(resolver, build);
 
 	int rc = veto_declared(resolver, query, build, spot->entry, view, err);
 	if (rc < 0)

@@ -7,7 +7,8 @@ struct spot {
 	const struct tree *tree;
 	const struct entry *entry; /* NULL for the tree's own directory */
 	bool in_build;
-	struct build build; /* if it is */
+	struct build build;    /* if it is */
+	char id[REPO_ID_SIZE]; /* as it was asked for, before any rename */
 };
 
 /*

@@ -1,0 +1,44 @@
+/* A bundle, decoded but not yet believed. */
+#pragma once
+
+#include "resolver/sigstore/root.h"
+
+#define BUNDLE_MAX_TIMESTAMPS 8
+#define PROOF_MAX_HASHES 64
+#define SHA256_BYTES 32
+
+/* That an entry is in a log's Merkle tree. */
+struct proof {
+	uint64_t index; /* in this tree, which in Rekor v1 is one of several */
+	uint64_t tree_size;
+	struct digest root;
+	struct digest hashes[PROOF_MAX_HASHES];
+	size_t hash_count;
+	const char *checkpoint; /* or NULL */
+};
+
+struct log_entry {
+	struct buffer log_id;
+	struct buffer body;
+	struct buffer promise; /* empty if there is none */
+	uint64_t index;
+	uint64_t time; /* worth nothing without the promise */
+	struct proof proof;
+};
+
+struct bundle {
+	cJSON *json;
+	X509 *certificate;
+	struct buffer signature;
+	struct digest file; /* a hint; DIGEST_NONE if it is left out */
+	struct log_entry entry;
+	struct buffer timestamps[BUNDLE_MAX_TIMESTAMPS];
+	size_t timestamp_count;
+};
+
+/* Fills a zeroed bundle, which needs clearing even after a failure. */
+int bundle_parse(const struct buffer *text, struct bundle *bundle,
+		 struct error *err);
+void bundle_clear(struct bundle *bundle);
+
+#define auto_bundle __attribute__((cleanup(bundle_clear)))

@@ -1,0 +1,10 @@
+/* RFC 3161 timestamps. */
+#pragma once
+
+#include "resolver/sigstore/root.h"
+
+/* The time at which, by one of `authorities`, `signature` existed. */
+int timestamp_check(const struct authorities *authorities,
+		    const struct buffer *response,
+		    const struct buffer *signature, int64_t *time,
+		    struct error *err);
