@@ -1,12 +1,15 @@
 """Where a token comes from, where it goes, and what it unlocks."""
 
 import errno
+import os
 from pathlib import Path
+from typing import Literal
 
 import pytest
 
 from harness import needs
 from harness.files import files_holding, read_tree
+from harness.process import run
 from harness.product import Kernelsfs
 from harness.publisher import CPU, Kernel
 from hub import Hub, Store, faults
@@ -144,3 +147,105 @@ def test_a_cached_private_repository_needs_the_token_that_fetched_it(
     outsider = kernelsfs.mount(*([token_file(kernelsfs, token)] if token else []))
     outsider.link_refusal(private.ref, errno.ENOENT)
     assert not (outsider / private.variant_dir() / "kernel.so").exists()
+
+
+def hub_path(kernel: Kernel) -> str:
+    return f".hub/kernels--{kernel.id.replace('/', '--')}/snapshots/{kernel.commit}"
+
+
+GATED = pytest.mark.xfail(strict=True, reason="a gated listing is public")
+
+
+@pytest.mark.parametrize("mode", ["private", pytest.param("gated", marks=GATED)])
+@pytest.mark.parametrize("token", [None, OTHER_TOKEN], ids=["anonymous", "outsider"])
+@pytest.mark.parametrize("sharing", ["cache", "seed"])
+def test_a_reader_s_cache_gives_others_nothing_by_any_path(
+    kernelsfs: Kernelsfs,
+    hub: Hub,
+    relu: Kernel,
+    mode: Literal["private", "gated"],
+    token: str | None,
+    sharing: str,
+) -> None:
+    hub.store.restrict(relu.id, mode, [TOKEN])
+    hub.store.add_token(OTHER_TOKEN)
+    result = kernelsfs.command("fetch", f"--{token_file(kernelsfs)}", relu.ref)
+    assert result.returncode == 0, result.stderr
+    settings = [token_file(kernelsfs, token)] if token else []
+    if sharing == "seed":
+        settings.append(f"seed={kernelsfs.cache}")
+        kernelsfs.cache = kernelsfs.folder / "second-cache"
+    variants = [relu.ref, relu.variant_dir(), f"{hub_path(relu)}/build/{CPU}"]
+    for offline in (["offline"], [], ["offline"]):
+        mount = kernelsfs.mount(*settings, *offline)
+        assert "relu@v1" not in os.listdir(mount / "acme")
+        for variant in variants:
+            for name in ("kernel.so", "__init__.py", "metadata.json"):
+                with pytest.raises(OSError, match=name):
+                    (mount / variant / name).read_bytes()
+
+
+def test_a_missing_repository_is_not_blamed_on_a_good_token(
+    kernelsfs: Kernelsfs, private: Kernel
+) -> None:
+    mount = kernelsfs.mount(token_file(kernelsfs))
+    assert "no such" in mount.link_refusal("acme/absent@v1", errno.ENOENT)
+
+
+def test_the_token_does_not_follow_a_redirect_to_another_port(
+    kernelsfs: Kernelsfs, hub: Hub, private: Kernel, tmp_path: Path
+) -> None:
+    with Hub(Store(tmp_path / "other-hub")) as other:
+        hub.inject(r"/resolve/.*\.so$", faults.redirect(f"{other.url}/moved", 307))
+        kernelsfs.env["HF_TOKEN"] = TOKEN
+        assert kernelsfs.command("fetch", private.ref, "--timeout=1").returncode == 1
+        assert tokens_seen(other) == {None}
+
+
+def test_a_mirror_gets_no_token(
+    kernelsfs: Kernelsfs, hub: Hub, relu: Kernel, tmp_path: Path
+) -> None:
+    hub.store.add_token(TOKEN)
+    with Hub(Store(tmp_path / "mirror")) as mirror:
+        mount = kernelsfs.mount(token_file(kernelsfs), f"mirror={mirror.url}")
+        assert read_tree(mount / relu.ref) == relu.variant_files()
+        assert tokens_seen(mirror) == {None}
+
+
+def test_the_token_shows_nowhere_that_others_can_look(
+    kernelsfs: Kernelsfs, private: Kernel
+) -> None:
+    mount = kernelsfs.mount(token_file(kernelsfs))
+    assert read_tree(mount / private.ref) == private.variant_files()
+    status = mount.status()
+    places = [
+        Path("/proc/self/mountinfo"),
+        *(mount / name for name in (".status", f".why/{private.ref}")),
+        *(Path(f"/proc/{status[key]}/cmdline") for key in ("pid", "worker_pid")),
+    ]
+    for place in places:
+        assert TOKEN.encode() not in place.read_bytes(), place
+    assert not any(TOKEN in str(path) for path in kernelsfs.cache.rglob("*"))
+
+
+@pytest.mark.xfail(strict=True, reason="the Hub's message is quoted whole")
+def test_a_hub_that_repeats_the_token_does_not_get_it_into_the_log(
+    kernelsfs: Kernelsfs, hub: Hub, private: Kernel
+) -> None:
+    hub.inject("/api/", faults.status(400, {"X-Error-Message": f"Bad {TOKEN}"}))
+    mount = kernelsfs.mount(token_file(kernelsfs), "timeout=1")
+    assert not os.path.exists(mount / private.ref)
+    assert TOKEN not in mount.log() + str(mount.status())
+
+
+def test_the_cache_is_closed_to_other_users_whatever_the_umask(
+    kernelsfs: Kernelsfs, private: Kernel
+) -> None:
+    kernelsfs.cache.mkdir()
+    kernelsfs.cache.chmod(0o755)
+    fetch = kernelsfs.command_line("fetch", f"--{token_file(kernelsfs)}", private.ref)
+    run("sh", "-c", 'umask 0 && exec "$@"', "sh", *fetch, env=kernelsfs.env, check=True)
+    assert kernelsfs.cached_libraries()
+    closed = [kernelsfs.cache.stat().st_mode & 0o077 == 0]
+    inside = [path.stat().st_mode & 0o077 == 0 for path in kernelsfs.cache.iterdir()]
+    assert all(closed) or all(inside)
