@@ -45,8 +45,9 @@ static void read_local_label(struct target *label, const char *text)
 {
 	const char *at = strchr(text, '+');
 
-	if (!at++)
+	if (!at)
 		return;
+	at++;
 	if (str_after(at, "cpu"))
 		label->backend = BACKEND_CPU;
 	else if (str_after(at, "xpu"))
