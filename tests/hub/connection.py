@@ -59,6 +59,16 @@ class Connection:
         self._send_body(reply, entry, len(reply.body))
 
     def _send_body(self, reply: Reply, entry: Entry, end: int) -> None:
+        while reply.pace and entry.bytes < end:
+            if self._stopping.wait(reply.pace.pause_seconds):
+                self._open = False
+                return
+            piece_end = min(end, entry.bytes + reply.pace.piece_bytes)
+            self._send_bytes(reply, entry, piece_end)
+        if not reply.pace:
+            self._send_bytes(reply, entry, end)
+
+    def _send_bytes(self, reply: Reply, entry: Entry, end: int) -> None:
         for chunk in reply.chunks(entry.bytes, end):
             entry.bytes += len(chunk)
             self._socket.sendall(chunk)

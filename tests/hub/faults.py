@@ -5,14 +5,16 @@ uncounted. Those that concern a body let redirects and errors pass, so a
 pattern that names a file hits its content and not the hops before it.
 """
 
+import itertools
 import json
+import random
 import re
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .message import Break, Origin, Reply, Request, error_reply, redirect_reply
+from .message import Break, Origin, Pace, Reply, Request, error_reply, redirect_reply
 
 Fault = Callable[[Reply], Reply | None]
 Listing = list[dict[str, Any]]
@@ -79,6 +81,36 @@ def reset(after_bytes: int | None = None) -> Fault:
 def stall(release: threading.Event, after_bytes: int | None = None) -> Fault:
     """Pauses within the body, or before any reply, until `release` is set."""
     return _interrupt(Break(after_bytes, release))
+
+
+def drip(piece_bytes: int, pause_seconds: float) -> Fault:
+    pace = Pace(piece_bytes, pause_seconds)
+    return _on_success(lambda reply: replace(reply, pace=pace))
+
+
+def login_page() -> Fault:
+    """What a captive portal or a company's proxy sends for any address."""
+    page = b"<!DOCTYPE html>\n<title>Sign in</title>\n<form></form>\n"
+    return lambda _: Reply(200, {"Content-Type": "text/html"}, page)
+
+
+def storm(choices: Sequence[Fault], share: float, seed: int) -> Fault:
+    """Spoils that share of the replies, each with a fault picked at random."""
+    dice = random.Random(seed)
+    return lambda reply: dice.choice(choices)(reply) if dice.random() < share else None
+
+
+def after(replies: int, action: Callable[[], object]) -> Fault:
+    """Spoils nothing, but acts just before the reply that follows so many."""
+    count = itertools.count()
+
+    def fault(reply: Reply) -> Reply | None:
+        if next(count) < replies:
+            return None
+        action()
+        return reply
+
+    return fault
 
 
 def _on_success(fault: Fault) -> Fault:

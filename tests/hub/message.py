@@ -64,12 +64,21 @@ class Break:
 
 
 @dataclass(frozen=True)
+class Pace:
+    """Sends a body in pieces of this size, with a pause before each."""
+
+    piece_bytes: int
+    pause_seconds: float
+
+
+@dataclass(frozen=True)
 class Reply:
     status: int
     headers: Mapping[str, str] = field(default_factory=dict)
     body: bytes | Slice = b""
     file: str | None = None  # the repository file whose content this carries
     interruption: Break | None = None
+    pace: Pace | None = None
 
     def chunks(self, start: int, end: int) -> Iterator[bytes]:
         if isinstance(self.body, bytes):

@@ -139,6 +139,12 @@ class Store:
         repo.refs[ref] = commit
         self._save_repo(repo)
 
+    def delete_ref(self, repo_id: str, ref: str, *, kind: Kind = "kernel") -> None:
+        """Removes a full ref. Its commits can still be had, as on the Hub."""
+        repo = self._require(kind, repo_id)
+        del repo.refs[ref]
+        self._save_repo(repo)
+
     def restrict(
         self,
         repo_id: str,
