@@ -19,8 +19,11 @@ static bool is_sound_escape(const char *digits)
 	return !str_after(digits, "0000");
 }
 
-/* The first place that cJSON would accept but misread, or NULL. */
-static const char *find_misread(const char *text, size_t length)
+/*
+ * The first place that cJSON would accept but misread, or NULL. On the way it
+ * counts the marks that a value can follow.
+ */
+static const char *find_misread(const char *text, size_t length, size_t *values)
 {
 	bool quoted = false;
 
@@ -34,6 +37,8 @@ static const char *find_misread(const char *text, size_t length)
 			if (at[1] == 'u' && !is_sound_escape(at + 2))
 				return at;
 			at++;
+		} else if (!quoted) {
+			*values += *at == ',' || *at == '[' || *at == '{';
 		}
 	}
 	return NULL;
@@ -100,9 +105,14 @@ int json_parse(const char *text, size_t length, const char *what, cJSON **out,
 	if (str_skip(&text, "\xef\xbb\xbf"))
 		length -= 3;
 
-	const char *end = find_misread(text, length);
+	size_t values = 0;
+	const char *end = find_misread(text, length, &values);
 	if (end)
 		return syntax_error(text, end, what, err);
+	if (values > JSON_MAX_VALUES)
+		return error_set(err, EFBIG,
+				 "%s has more than the limit of %d JSON values",
+				 what, JSON_MAX_VALUES);
 
 	pthread_mutex_lock(&parse_lock);
 	auto_json cJSON *json =

@@ -12,13 +12,16 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
+/* cJSON takes 80 bytes for a value that is two in the text. */
+#define JSON_MAX_VALUES 1000000
+
 DEFINE_CLEANUP(cJSON *, cJSON_Delete)
 #define auto_json AUTO(cJSON_Delete)
 
 /*
  * Parses `length` bytes, which a NUL must follow. A byte order mark is
  * skipped. Fails with -EBADMSG and a sentence that starts with `what` and
- * gives the line and column. The caller deletes *out.
+ * gives the line and column, or with -EFBIG. The caller deletes *out.
  */
 int json_parse(const char *text, size_t length, const char *what, cJSON **out,
 	       struct error *err);
