@@ -62,7 +62,7 @@ set_target_properties(no-python PROPERTIES PREFIX "" COMPILE_OPTIONS -Wall
 add_dependencies(fs no-python)
 set_source_files_properties(fs/shim.c PROPERTIES
   COMPILE_DEFINITIONS SHIM_FILE="${PROJECT_BINARY_DIR}/no-python.so"
-  OBJECT_DEPENDS ${PROJECT_SOURCE_DIR}/fs/shim/no_python.c)
+  OBJECT_DEPENDS ${PROJECT_BINARY_DIR}/no-python.so)
 
 include(resolver/sigstore/embed.cmake OPTIONAL)
 

@@ -113,6 +113,7 @@ static void resume(struct query *query)
 	do {
 		begin_step(query);
 		rc = query->step(query);
+		query->has_waited |= rc == -EINPROGRESS;
 		if (rc == -EINPROGRESS && park(query))
 			return;
 	} while (rc == -EINPROGRESS);

@@ -36,6 +36,7 @@ struct query {
 	enum patience patience;
 	struct error err;
 	int64_t began_ms; /* set when it starts */
+	bool has_waited;
 
 	/* The rest is private, and zero at the start. */
 	struct wait *waits;

@@ -1,5 +1,6 @@
 #include "cache/ledger.h"
 
+#include "base/counters.h"
 #include "base/log.h"
 #include "base/table.h"
 
@@ -124,6 +125,7 @@ void ledger_shrink(struct ledger *ledger, uint64_t goal)
 		if (ledger_spared_by(ledger, claim))
 			continue;
 		ledger_evict(ledger, claim);
+		counters[COUNTER_EVICTIONS]++;
 		log_info("evicted %s@%.12s/%s", claim->id, claim->commit,
 			 claim->path);
 	}

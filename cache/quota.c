@@ -8,6 +8,7 @@
 
 #define BYTES_PER_FILE 8192 /* its last block, and its directory */
 #define HEADROOM_BYTES (256UL * 1024)
+#define RELEASE_MS 8000
 #define REVIEW_MS 10000
 #define UNWRITABLE_MS 60000
 
@@ -85,7 +86,11 @@ void quota_review(struct cache *cache)
 {
 	struct error ignored;
 
-	LOCK_SCOPE(&cache->quota_lock);
+	/* An eviction may be waiting for our caller to close files. */
+	if (pthread_mutex_trylock(&cache->quota_lock) != 0)
+		return;
+
+	AUTO(pthread_mutex_unlock) pthread_mutex_t *held = &cache->quota_lock;
 	write_uses(cache);
 	if (clock_ms() - cache->reviewed_ms < REVIEW_MS)
 		return;
@@ -174,6 +179,16 @@ static int no_room(const struct cache *cache, const struct demand *demand,
 		total, quota);
 }
 
+/* A file that was read lately is still open in the kernel for a moment. */
+static void await_free_bytes(struct cache *cache, uint64_t bytes)
+{
+	int64_t deadline_ms = clock_ms() + RELEASE_MS;
+
+	while (store_free_bytes(cache->store) < bytes &&
+	       clock_ms() < deadline_ms)
+		usleep(50000);
+}
+
 /* Evicts nothing in vain: not if the demand still could not be met. */
 static int make_room(struct cache *cache, const struct demand *demand,
 		     struct error *err)
@@ -199,10 +214,14 @@ static int make_room(struct cache *cache, const struct demand *demand,
 		return no_room(cache, demand, &ledger, err);
 
 	uint64_t goal = cache->max_bytes;
-	if (short_bytes <= ledger.total_bytes - ledger.spared_bytes &&
-	    ledger.total_bytes - short_bytes < goal)
+	bool helps_disk =
+		short_bytes > 0 &&
+		short_bytes <= ledger.total_bytes - ledger.spared_bytes;
+	if (helps_disk && ledger.total_bytes - short_bytes < goal)
 		goal = ledger.total_bytes - short_bytes;
 	ledger_shrink(&ledger, goal);
+	if (helps_disk)
+		await_free_bytes(cache, wanted_bytes);
 	return 0;
 }
 

@@ -22,6 +22,7 @@ static const struct command *const commands[] = {
 	&command_cache,
 	&command_status,
 	&command_reload,
+	&command_doctor,
 };
 
 static int run_command(const struct command *command, char **argv)

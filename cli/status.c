@@ -70,6 +70,12 @@ static void show_status(const cJSON *status)
 		text_in(status, "version"), number_in(status, "pid"),
 		number_in(status, "worker_pid"), number_in(status, "restarts"));
 	show_line("daemon", line);
+	uint64_t opens = number_in(status, "opens");
+	if (opens > 0) {
+		STR_FORMAT(line, "%" PRIu64 "%% of %" PRIu64 " opens",
+			   number_in(status, "hits") * 100 / opens, opens);
+		show_line("hit rate", line);
+	}
 	cJSON_ArrayForEach(item, json_array(status, "transfers"))
 		show_transfer(item);
 	cJSON_ArrayForEach(item, json_array(status, "failures"))

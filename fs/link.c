@@ -1,5 +1,6 @@
 #include "fs/link.h"
 
+#include "base/counters.h"
 #include "base/log.h"
 #include "base/str.h"
 #include "cache/quota.h"
@@ -164,6 +165,7 @@ int link_read(struct visit *visit, char target[PATH_MAX])
 
 	if (rc < 0)
 		return rc;
+	counters[COUNTER_LINKS]++;
 	/* Relative, so that it holds wherever the mount or a view is bound. */
 	if (visit->place.kind == PLACE_LINK)
 		str_format(target, PATH_MAX, "../.repos/%s@%s/build/%s",

@@ -1,35 +1,20 @@
 #include "fs/namespace.h"
 
+#include "base/counters.h"
 #include "base/str.h"
 #include "fs/holds.h"
 #include "fs/link.h"
+#include "fs/metrics.h"
 #include "fs/shim.h"
+#include "fs/stamp.h"
 #include "fs/status.h"
 #include "resolver/cure.h"
 #include "resolver/lock.h"
 #include "resolver/revision.h"
 #include "resolver/snapshot.h"
 
-/* Times fall between 2001 and 2018, after the zip format's earliest. */
-#define EARLIEST_TIME_S 1000000000
-#define TIME_RANGE_S (1U << 29)
 #define SHIM_INODE 2 /* those made from paths are odd */
 #define FILE_INODE_BIT (UINT64_C(1) << 62)
-
-/* FNV-1a. It only spreads directories' numbers, and guards nothing. */
-static uint64_t hash_more(uint64_t hash, const char *text)
-{
-	for (; *text; text++)
-		hash = (hash ^ (unsigned char)*text) * UINT64_C(0x100000001b3);
-	return hash;
-}
-
-static uint64_t hash_path(const char *dir, const char *name)
-{
-	uint64_t hash = hash_more(UINT64_C(0xcbf29ce484222325), dir);
-
-	return name ? hash_more(hash_more(hash, *dir ? "/" : ""), name) : hash;
-}
 
 static mode_t mode_of(enum place_kind kind)
 {
@@ -39,6 +24,7 @@ static mode_t mode_of(enum place_kind kind)
 		return S_IFLNK | 0777;
 	case PLACE_WHY:
 	case PLACE_STATUS:
+	case PLACE_METRICS:
 	case PLACE_HUB_REF:
 		return S_IFREG | 0444;
 	case PLACE_SHIM:
@@ -48,36 +34,33 @@ static mode_t mode_of(enum place_kind kind)
 	}
 }
 
-static void set_time(struct stat *st, uint64_t content)
+static void set_time(struct stat *st, time_t time)
 {
-	st->st_mtime = EARLIEST_TIME_S + (time_t)(content % TIME_RANGE_S);
-	st->st_atime = st->st_ctime = st->st_mtime;
+	st->st_atime = st->st_ctime = st->st_mtime = time;
 }
 
 /* One link each, or cp and tar would make hard links of equal files. */
 static void describe(const struct visit *visit, const char *name, mode_t mode,
 		     struct stat *st)
 {
-	*st = (struct stat){ .st_ino = hash_path(visit->path, name) >> 2 | 1,
+	*st = (struct stat){ .st_ino = stamp_hash_path(visit->path, name) >> 2 |
+				       1,
 			     .st_mode = mode,
 			     .st_nlink = 1,
 			     .st_uid = visit->mount->uid,
 			     .st_gid = visit->mount->gid };
-	set_time(st, 0);
+	set_time(st, stamp_time(0));
 }
 
 /* Equal bytes get one inode number, so that dlopen loads them only once. */
 static void describe_file(const struct visit *visit, const struct entry *entry,
 			  struct stat *st)
 {
-	uint64_t content = digest_prefix(&entry->id);
-
-	describe(visit, NULL, S_IFREG | (entry_is_library(entry) ? 0555 : 0444),
-		 st);
-	st->st_ino = content >> 2 | FILE_INODE_BIT;
+	describe(visit, NULL, S_IFREG | stamp_file_mode(entry), st);
+	st->st_ino = digest_prefix(&entry->id) >> 2 | FILE_INODE_BIT;
 	st->st_size = (off_t)entry->size;
 	st->st_blocks = (blkcnt_t)((entry->size + 511) / 512);
-	set_time(st, content);
+	set_time(st, stamp_file_time(entry));
 }
 
 /* Tells how to cure an offline miss, where a fetch can. */
@@ -152,9 +135,8 @@ int namespace_stat(struct visit *visit, struct stat *st)
 	int rc = find_spot(visit, &spot);
 	if (rc < 0)
 		return rc;
-	/* A commit stands for the content of each directory in it. */
 	if (spot_is_dir(&spot))
-		set_time(st, hash_path(place->name.rev, place->path) >> 16);
+		set_time(st, stamp_dir_time(place->name.rev, place->path));
 	else
 		describe_file(visit, spot.entry, st);
 	return 0;
@@ -287,6 +269,8 @@ int namespace_open(struct visit *visit, struct opened *opened)
 	*opened = (struct opened){ .fd = -1 };
 	if (place->kind == PLACE_STATUS)
 		return status_report(visit, &opened->text);
+	if (place->kind == PLACE_METRICS)
+		return metrics_report(visit, &opened->text);
 	if (place->kind == PLACE_WHY)
 		return link_explain(visit, &opened->text);
 	if (place->kind == PLACE_HUB_REF)
@@ -309,6 +293,7 @@ int namespace_open(struct visit *visit, struct opened *opened)
 			       &place->view, &visit->query.err);
 	if (fd < 0)
 		return fail_in_snapshot(visit, fd);
+	counters[visit->query.has_waited ? COUNTER_MISSES : COUNTER_HITS]++;
 	opened->fd = fd;
 	return 0;
 }

@@ -8,6 +8,7 @@ const struct fixed_name place_fixed_names[] = {
 	{ PLACE_ROOT, ".for", PLACE_FOR },
 	{ PLACE_ROOT, ".hub", PLACE_HUB },
 	{ PLACE_ROOT, ".lib", PLACE_LIB },
+	{ PLACE_ROOT, ".metrics", PLACE_METRICS },
 	{ PLACE_ROOT, ".repos", PLACE_REPOS },
 	{ PLACE_ROOT, ".status", PLACE_STATUS },
 	{ PLACE_ROOT, ".why", PLACE_WHYS },

@@ -17,6 +17,7 @@ enum place_kind {
 	PLACE_WHYS_ORG,
 	PLACE_WHY, /* .why/ORG/NAME@REV */
 	PLACE_STATUS,
+	PLACE_METRICS,
 	PLACE_HUB,	/* .hub */
 	PLACE_HUB_REPO, /* .hub/kernels--ORG--NAME */
 	PLACE_HUB_REFS,

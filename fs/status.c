@@ -2,8 +2,10 @@
 
 #include <time.h>
 
+#include "base/counters.h"
 #include "base/log.h"
 #include "base/str.h"
+#include "fs/metrics.h"
 #include "resolver/cure.h"
 
 #define REPEAT_S 10
@@ -59,6 +61,7 @@ void status_note_failure(const struct visit *visit)
 {
 	const struct error *error = &visit->query.err;
 
+	metrics_count_failure(error->code);
 	keep_miss(visit);
 	if (keep_failure(visit))
 		log_error("%s for pid %d, uid %u: %s", error_name(error->code),
@@ -129,6 +132,9 @@ int status_report(struct visit *visit, char **text)
 	json_add_string(report, "stated_target", stated);
 	json_add_string(report, "reads", mount->reads);
 	json_add_number(report, "restarts", mount->shared->restarts);
+	json_add_number(report, "hits", counters[COUNTER_HITS]);
+	json_add_number(report, "opens",
+			counters[COUNTER_HITS] + counters[COUNTER_MISSES]);
 	json_add_number(report, "nodes", nodes_count(mount->nodes));
 	json_add_number(report, "processes", processes);
 	json_add_number(report, "pins", pins);

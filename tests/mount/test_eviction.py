@@ -2,12 +2,12 @@
 
 import errno
 import json
-import os
 import subprocess
 import sys
 
 import pytest
 
+from harness import needs
 from harness.files import files_holding, read_tree
 from harness.process import run, wait_until
 from harness.publisher import CPU
@@ -167,8 +167,7 @@ def test_gc_evicts_to_the_quota_but_never_offline(kernelsfs, kernels):
 
 
 def test_a_full_disk_evicts_too(kernelsfs, kernels, tmp_path):
-    if os.geteuid() != 0:
-        pytest.skip("needs root to mount a small tmpfs")
+    needs.root()
     disk = tmp_path / "disk"
     disk.mkdir()
     run("mount", "-t", "tmpfs", "-o", "size=3M", "tmpfs", disk, check=True)
