@@ -2,19 +2,18 @@
 
 #include <fcntl.h>
 #include <grp.h>
-#include <linux/capability.h>
 #include <linux/kcmp.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "base/message.h"
 #include "base/str.h"
+#include "fs/capabilities.h"
 #include "fs/control.h"
 
-#define BIT(capability) (1U << (capability))
-#define TO_SWITCH (BIT(CAP_SETUID) | BIT(CAP_SETGID))
-#define AS_CALLER BIT(CAP_SYS_PTRACE)
-#define AS_SELF (AS_CALLER | TO_SWITCH | BIT(CAP_DAC_READ_SEARCH))
+#define TO_SWITCH (CAPABILITY(CAP_SETUID) | CAPABILITY(CAP_SETGID))
+#define AS_CALLER CAPABILITY(CAP_SYS_PTRACE)
+#define AS_SELF (AS_CALLER | TO_SWITCH | CAPABILITY(CAP_DAC_READ_SEARCH))
 
 /*
  * The witness is /proc/PID/pagemap. A read of one byte fails as misaligned
@@ -39,27 +38,14 @@ static int open_witness(pid_t tid, const struct process *process)
 	return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-/* Uses those of `effective` that it has, and gives up all beyond AS_SELF. */
-static bool use_capabilities(uint32_t effective)
-{
-	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3,
-						   0 };
-	struct __user_cap_data_struct now[2] = { 0 }, next[2] = { 0 };
-
-	if (syscall(SYS_capget, &header, now) < 0)
-		return false;
-	next[0].permitted = now[0].permitted & AS_SELF;
-	next[0].effective = next[0].permitted & effective;
-	return syscall(SYS_capset, &header, next) == 0;
-}
-
 /* All three ids change, because a user's own FUSE mounts look at them all. */
 static bool become(uid_t uid, gid_t gid, const gid_t *groups, size_t count,
 		   uint32_t capabilities)
 {
-	return use_capabilities(AS_SELF) && setgroups(count, groups) == 0 &&
-	       setresgid(gid, gid, gid) == 0 && setresuid(uid, uid, uid) == 0 &&
-	       use_capabilities(capabilities);
+	return capabilities_limit(AS_SELF, AS_SELF) &&
+	       setgroups(count, groups) == 0 && setresgid(gid, gid, gid) == 0 &&
+	       setresuid(uid, uid, uid) == 0 &&
+	       capabilities_limit(AS_SELF, capabilities);
 }
 
 /* False if this process is no longer fit for another caller. */
@@ -110,7 +96,8 @@ int inspector_main(int socket)
 	struct inspection inspection;
 
 	/* Without CAP_SYS_ADMIN, a witness shows no physical addresses. */
-	if (prctl(PR_SET_KEEPCAPS, 1) < 0 || !use_capabilities(AS_SELF))
+	if (prctl(PR_SET_KEEPCAPS, 1) < 0 ||
+	    !capabilities_limit(AS_SELF, AS_SELF))
 		return EXIT_FAILURE;
 	prctl(PR_SET_NAME, "kernelsfs-look");
 	while (message_receive(socket, &inspection, sizeof(inspection), NULL,

@@ -11,6 +11,7 @@
 #include "base/str.h"
 #include "fs/backings.h"
 #include "fs/channel.h"
+#include "fs/confine.h"
 #include "fs/control.h"
 #include "fs/errands.h"
 #include "fs/handles.h"
@@ -117,6 +118,8 @@ static int mount_open(struct mount *mount, struct error *err)
 	const struct settings *settings = mount->settings;
 	int rc = shared_map(WORKER_SHARED_FD, &mount->shared, err);
 
+	if (rc == 0)
+		rc = confine(settings, err);
 	if (rc == 0)
 		rc = resolver_open(settings, RESOLVER_FOR_MOUNT,
 				   &mount->resolver, err);

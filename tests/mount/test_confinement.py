@@ -1,0 +1,112 @@
+"""The worker keeps no privilege that it does not need."""
+
+import ctypes
+import errno
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import TESTS, needs
+from harness.compiler import Compiler
+from harness.cuda import H100, Cuda
+from harness.daemon import end_worker, preload, proc_field
+from harness.frameworks import Callers, Installer
+from harness.mount import Mount
+from harness.namespace import NOBODY
+from harness.process import run, wait_until
+from harness.product import Kernelsfs
+from harness.publisher import Kernel, Publisher, native
+from hub import Hub
+
+pytest_plugins = ["harness.frameworks"]
+
+DAC_OVERRIDE, DAC_READ_SEARCH, FOWNER = 1 << 1, 1 << 2, 1 << 3
+LANDLOCK_CREATE_RULESET = 444
+
+
+def of_each_thread(mount: Mount, *names: str) -> set[int]:
+    worker = mount.status()["worker_pid"]
+    return {
+        int(proc_field(thread, "status", name), 16)
+        for thread in os.listdir(f"/proc/{worker}/task")
+        for name in names
+    }
+
+
+def test_no_thread_of_the_worker_has_a_capability_or_can_gain_one(
+    kernelsfs: Kernelsfs, relu: Kernel
+) -> None:
+    needs.root()
+    mount = kernelsfs.mount()
+    assert (mount / relu.ref / "kernel.so").read_bytes() == relu.library()
+    assert of_each_thread(mount, "CapEff", "CapPrm", "CapBnd", "CapAmb") == {0}
+    assert of_each_thread(mount, "NoNewPrivs") == {1}
+
+
+@pytest.mark.parametrize(("folder", "code"), [("cache", 0), ("other", errno.EACCES)])
+def test_the_worker_writes_only_to_the_cache(
+    kernelsfs: Kernelsfs, compiler: Compiler, tmp_path: Path, folder: str, code: int
+) -> None:
+    if ctypes.CDLL(None).syscall(LANDLOCK_CREATE_RULESET, None, 0, 1) < 2:
+        pytest.skip("needs Landlock 2")
+    file = (kernelsfs.cache if folder == "cache" else tmp_path) / ".trespass"
+    kernelsfs.env["TRESPASS_FILE"] = str(file)
+    preload(kernelsfs, compiler.library(TESTS / "standins/trespass.c"))
+    mount = kernelsfs.mount()
+    os.kill(mount.status()["worker_pid"], signal.SIGWINCH)
+    wait_until(lambda: "trespass: " in mount.log(), "the worker to try")
+    assert f"trespass: errno {code}\n" in mount.log()
+    assert file.exists() == (code == 0)
+
+
+@pytest.mark.parametrize(
+    ("use", "kept"), [("seed", DAC_READ_SEARCH), ("cache", DAC_OVERRIDE | FOWNER)]
+)
+def test_another_user_s_cache_is_reached_with_the_least_that_it_takes(
+    kernelsfs: Kernelsfs, hub: Hub, relu: Kernel, use: str, kept: int
+) -> None:
+    needs.root()
+    assert kernelsfs.command("fetch", relu.ref).returncode == 0
+    theirs = kernelsfs.cache
+    run("chown", "-R", str(NOBODY), theirs, check=True)
+    kernelsfs.cache = kernelsfs.folder / "own"
+    hub.log.clear()
+    mount = kernelsfs.mount(f"{use}={theirs}")
+    assert (mount / relu.ref / "kernel.so").read_bytes() == relu.library()
+    assert hub.log.downloads(r"\.so$") == []
+    assert of_each_thread(mount, "CapPrm") == {kept}
+
+
+def test_the_gpu_probe_is_not_confined(kernelsfs: Kernelsfs, cuda: Cuda) -> None:
+    cuda.set(H100, hang=True)
+    status = kernelsfs.mount().status()
+
+    def children(pid: int | str) -> list[str]:
+        lists = Path(f"/proc/{pid}/task").glob("*/children")
+        return [child for path in lists for child in path.read_text().split()]
+
+    (probe,) = wait_until(
+        lambda: [p for child in children(status["pid"]) for p in children(child)],
+        "the probe to start",
+    )
+    assert children(status["worker_pid"]) == []
+    for name in ("NoNewPrivs", "CapEff"):
+        assert proc_field(probe, "status", name) == proc_field("self", "status", name)
+
+
+def test_another_user_is_inspected_and_its_pins_last_as_long_as_it_does(
+    kernelsfs: Kernelsfs, callers: Callers, installer: Installer, publisher: Publisher
+) -> None:
+    variants = native("torch28-cxx11-cpu"), native("torch29-cxx11-cpu")
+    kernel = publisher.publish(*variants)
+    mount = kernelsfs.mount()
+    caller = callers.start(mount, installer.pip("2.8.0"))
+    caller.become(NOBODY)
+    assert caller.variant(kernel.ref) == variants[0]
+    end_worker(mount)
+    run("readlink", mount / kernel.ref, check=True)
+    wait_until(lambda: mount.status()["processes"] == 1, "the other pin to go")
+    callers.end_all()
+    wait_until(lambda: mount.status()["processes"] == 0, "its pin to go")
