@@ -304,7 +304,7 @@ void backings_release(struct backings *backings, uint64_t handle)
 	slots_give_back(&backings->opening_slots, &slot->slot);
 }
 
-void backings_sweep(struct backings *backings)
+static void drop_idle(struct backings *backings, unsigned int linger_sweeps)
 {
 	struct backing *backing, *following;
 
@@ -312,6 +312,16 @@ void backings_sweep(struct backings *backings)
 	HASH_ITER(hh, backings->by_node, backing, following)
 		if (is_forgotten(backings, backing) ||
 		    (backing->opens == 0 &&
-		     ++backing->idle_sweeps > LINGER_SWEEPS))
+		     ++backing->idle_sweeps > linger_sweeps))
 			drop(backings, backing);
+}
+
+void backings_sweep(struct backings *backings)
+{
+	drop_idle(backings, LINGER_SWEEPS);
+}
+
+void backings_flush(struct backings *backings)
+{
+	drop_idle(backings, 0);
 }

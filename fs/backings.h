@@ -34,6 +34,9 @@ void backings_release(struct backings *backings, uint64_t handle);
 /* Closes the ids that have long been unused. Called once a second. */
 void backings_sweep(struct backings *backings);
 
+/* Closes all that are unused, so that evicting their files frees the space. */
+void backings_flush(struct backings *backings);
+
 /*
  * The supervisor's side, which takes CAP_SYS_ADMIN. Gives the slot an id for
  * `file`, or takes its id away if that is -1. An index past the last only asks

@@ -1,5 +1,6 @@
 #include "fs/callers.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 
@@ -15,6 +16,7 @@
 #define LANES 8
 #define THREADS_PER_LANE 4
 #define MAX_IDLE_INSPECTORS 4
+#define BRIEF_WAIT_MS 1
 #define MAX_ACQUAINTANCES 4096
 
 struct acquaintance {
@@ -146,37 +148,54 @@ static void keep_inspector(struct callers *callers, int *inspector)
 struct job {
 	struct callers *callers;
 	struct inspection inspection;
+	int asked; /* an inspector that is at work on it already, or -1 */
 	struct caller caller;
 };
 
-static int ask(struct job *job, int inspector, int *witness)
+/* Returns the inspector once it has the question, or -1. */
+static int ask(const struct job *job, int inspector)
+{
+	auto_close int owned = inspector;
+
+	if (inspector < 0 || message_send(inspector, &job->inspection,
+					  sizeof(job->inspection), -1) < 0)
+		return -1;
+	return take_fd(&owned);
+}
+
+/* Takes charge of the inspector only if it has answered. */
+static bool hear(struct job *job, int *inspector, int timeout_ms, int *witness)
+{
+	if (*inspector < 0 ||
+	    message_receive(*inspector, &job->caller, sizeof(job->caller),
+			    witness, timeout_ms) != sizeof(job->caller))
+		return false;
+	keep_inspector(job->callers, inspector);
+	return true;
+}
+
+static int await(struct job *job, int inspector, int *witness)
 {
 	auto_close int owned = inspector;
 	int64_t began_ms = clock_ms();
 
-	if (inspector < 0)
-		return -EPIPE;
-
-	ssize_t length = message_send(inspector, &job->inspection,
-				      sizeof(job->inspection), -1);
-	if (length == 0)
-		length = message_receive(inspector, &job->caller,
-					 sizeof(job->caller), witness,
-					 (INSPECTION_S + 1) * 1000);
-	if (length != sizeof(job->caller))
-		return clock_ms() - began_ms > 1000 ? -ETIMEDOUT : -EPIPE;
-	keep_inspector(job->callers, &owned);
-	return 0;
+	if (hear(job, &owned, (INSPECTION_S + 1) * 1000, witness))
+		return 0;
+	return clock_ms() - began_ms > 1000 ? -ETIMEDOUT : -EPIPE;
 }
 
 /* An idle inspector may have ended since, so a new one gets a second try. */
 static int ask_any(struct job *job, int *witness)
 {
-	int rc = ask(job, take_idle_inspector(job->callers), witness);
+	int asked = take_fd(&job->asked);
+	int rc = await(job,
+		       asked >= 0 ? fcntl(asked, F_DUPFD_CLOEXEC, 0) :
+				    ask(job, take_idle_inspector(job->callers)),
+		       witness);
 
-	return rc == -EPIPE ?
-		       ask(job, errand_request(ERRAND_INSPECT), witness) :
-		       rc;
+	if (rc != -EPIPE)
+		return rc;
+	return await(job, ask(job, errand_request(ERRAND_INSPECT)), witness);
 }
 
 /* Its pins still need to know who it is. */
@@ -193,6 +212,17 @@ static void settle_for_identity(struct job *job, int *witness)
 			   "its files could not be read in time");
 }
 
+/* In this order, so that to be recognised is to have sound pins. */
+static int conclude(struct job *job, int *witness, struct error *err)
+{
+	int rc = pins_meet(job->callers->pins, &job->caller, err);
+
+	if (rc == 0)
+		remember(job->callers, job->inspection.tid, &job->caller.id,
+			 witness);
+	return rc;
+}
+
 static int inspect(void *arg, struct error *err)
 {
 	struct job *job = arg;
@@ -200,12 +230,26 @@ static int inspect(void *arg, struct error *err)
 
 	if (ask_any(job, &witness) < 0)
 		settle_for_identity(job, &witness);
+	return conclude(job, &witness, err);
+}
 
-	/* In this order, so that to be recognised is to have sound pins. */
-	int rc = pins_meet(job->callers->pins, &job->caller, err);
+static int inspect_in_lane(struct job *job, struct query *query,
+			   uint64_t serial, uid_t uid, struct error *err)
+{
+	char key[32];
+	const struct work work = { .key = key,
+				   .pool = job->callers->lanes[uid % LANES],
+				   .run = inspect,
+				   .arg = job,
+				   .arg_size = sizeof(*job),
+				   .fd = job->asked >= 0 ? &job->asked : NULL };
+	void *done;
+
+	STR_FORMAT(key, "inspect %" PRIu64, serial);
+
+	int rc = query_await(query, &work, &done, err);
 	if (rc == 0)
-		remember(job->callers, job->inspection.tid, &job->caller.id,
-			 &witness);
+		job->caller = ((const struct job *)done)->caller;
 	return rc;
 }
 
@@ -213,26 +257,25 @@ int callers_inspect(struct callers *callers, struct query *query,
 		    uint64_t serial, pid_t tid, uid_t uid,
 		    struct caller *caller, struct error *err)
 {
-	const struct job job = { .callers = callers,
-				 .inspection = { tid,
-						 callers->identify_only } };
-	char key[32];
-	const struct work work = { .key = key,
-				   .pool = callers->lanes[uid % LANES],
-				   .run = inspect,
-				   .arg = &job,
-				   .arg_size = sizeof(job) };
-	void *done;
+	struct job job = { .callers = callers,
+			   .inspection = { tid, callers->identify_only } };
+	auto_close int witness = -1;
 
 	if (tid == 0) {
 		caller_uninspected(caller, NULL,
 				   "it is outside the mount's pid namespace");
 		return 0;
 	}
-	STR_FORMAT(key, "inspect %" PRIu64, serial);
 
-	int rc = query_await(query, &work, &done, err);
+	/* Parking costs more than most inspections, so it is put off once. */
+	auto_close int inspector =
+		query->waits ? -1 : ask(&job, take_idle_inspector(callers));
+	job.asked = inspector;
+
+	int rc = hear(&job, &inspector, BRIEF_WAIT_MS, &witness) ?
+			 conclude(&job, &witness, err) :
+			 inspect_in_lane(&job, query, serial, uid, err);
 	if (rc == 0)
-		*caller = ((const struct job *)done)->caller;
+		*caller = job.caller;
 	return rc;
 }

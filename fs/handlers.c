@@ -151,6 +151,9 @@ static int serve_open(struct request *request)
 	struct opened opened;
 	int rc = namespace_open(visit, &opened);
 
+	/* A download may need the room. */
+	if (rc == -EINPROGRESS)
+		backings_flush(visit->mount->backings);
 	if (rc < 0)
 		return rc;
 	if (opened.fd >= 0)

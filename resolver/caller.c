@@ -2,8 +2,7 @@
 
 #include "base/str.h"
 #include "resolver/host/framework.h"
-
-#define MAX_GENERATIONS 32
+#include "resolver/host/lineage.h"
 
 void caller_uninspected(struct caller *caller, const struct process *process,
 			const char *why)
@@ -22,24 +21,16 @@ void caller_uninspected(struct caller *caller, const struct process *process,
 /* A compiler is often a shell or two away from the Python that wants it. */
 static void find_ancestors(struct caller *caller, const struct process *process)
 {
-	struct process ancestor = { .parent = process->parent };
-	struct error ignored;
+	struct ancestor ancestors[LINEAGE_MAX];
+	size_t count = lineage_read(process, ancestors);
 
-	for (int i = 0; i < MAX_GENERATIONS && ancestor.parent > 0 &&
-			caller->ancestor_count < CALLER_MAX_ANCESTORS;
-	     i++) {
-		struct target found = { 0 };
-
-		if (process_read(ancestor.parent, &ancestor, &ignored) < 0 ||
-		    ancestor.uid != process->uid)
-			return;
-		if (framework_of_process(ancestor.id.pid, &found, &ignored) <
-			    0 ||
-		    !target_has_framework(&found))
+	for (size_t i = 0;
+	     i < count && caller->ancestor_count < CALLER_MAX_ANCESTORS; i++) {
+		if (!target_has_framework(&ancestors[i].framework))
 			continue;
-		caller->ancestors[caller->ancestor_count++] = ancestor.id;
+		caller->ancestors[caller->ancestor_count++] = ancestors[i].id;
 		if (!target_has_framework(&caller->framework)) {
-			caller->framework = found;
+			caller->framework = ancestors[i].framework;
 			caller->inherited = true;
 		}
 	}

@@ -23,7 +23,8 @@ struct caller {
 void caller_uninspected(struct caller *caller, const struct process *process,
 			const char *why);
 
-/* Blocks: see framework_of_process. A failure shows in `inspected`. */
+/* Blocks, and is not thread-safe: see lineage.h. A failure shows in
+ * `inspected`. */
 void caller_inspect(struct caller *caller, const struct process *process,
 		    pid_t tid);
 
