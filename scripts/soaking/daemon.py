@@ -1,0 +1,95 @@
+"""The mount under trial, and what its processes use."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+from typing import Any
+
+from harness import BINARY, usage
+from harness.process import clean_environment, run, wait_until
+
+RESTART_SECONDS = 60
+
+
+class Daemon:
+    def __init__(self, folder: Path, endpoint: str, settings: str) -> None:
+        self.root = folder / "mount"
+        self.log = folder / "log"
+        self.cache = folder / "cache"
+        self.root.mkdir()
+        self._env = clean_environment(folder) | {"HF_ENDPOINT": endpoint}
+        options = f"foreground,backend=cpu,cache={self.cache},log={self.log},{settings}"
+        self._process = subprocess.Popen(
+            [BINARY, "mount", endpoint, self.root, "-o", options],
+            env=self._env,
+            stdin=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def wait_until_ready(self) -> None:
+        wait_until((self.root / ".status").exists, "the mount", RESTART_SECONDS)
+
+    def status(self) -> dict[str, Any]:
+        status: dict[str, Any] = json.loads((self.root / ".status").read_bytes())
+        return status
+
+    def kill_worker(self) -> float:
+        """Returns the seconds until another has answered a request."""
+        worker = self.status()["worker_pid"]
+        start = time.monotonic()
+        os.kill(worker, signal.SIGKILL)
+        while self.status()["worker_pid"] == worker:
+            pass
+        return time.monotonic() - start
+
+    def reload(self) -> str:
+        """Returns what went wrong, if anything."""
+        result = run(BINARY, "reload", self.root, env=self._env)
+        return f"reload failed: {result.stderr.strip()}" if result.returncode else ""
+
+    def measure(self) -> dict[str, float]:
+        status = self.status()
+        supervisor, worker = status["pid"], status["worker_pid"]
+        return {
+            "supervisor MiB": usage.memory_mib(supervisor),
+            "supervisor fds": usage.descriptors(supervisor),
+            "shared MiB": _held_in_memory_files(supervisor) / (1 << 20),
+            "worker MiB": usage.memory_mib(worker),
+            "worker fds": usage.descriptors(worker),
+            "cache MiB": _disk_bytes(self.cache) / (1 << 20),
+        }
+
+    def stop(self) -> int:
+        """Unmounts, and returns the exit status."""
+        self._process.terminate()
+        return self._process.wait(RESTART_SECONDS)
+
+    def abort(self) -> None:
+        """Frees every caller that waits for the mount, and removes it."""
+        if self._process.poll() is None:
+            os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+        if f" {self.root} " in Path("/proc/self/mounts").read_text():
+            run("fusermount3", "-uz", self.root)
+
+
+def _held_in_memory_files(pid: int) -> int:
+    total = 0
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if os.readlink(link).startswith("/memfd:"):
+                total += link.stat().st_blocks * 512
+    return total
+
+
+def _disk_bytes(folder: Path) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):
+                total += Path(parent, name).lstat().st_size
+    return total

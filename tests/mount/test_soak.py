@@ -1,0 +1,29 @@
+"""A short run of scripts/soak."""
+
+import sys
+
+import pytest
+
+from harness import BINARY, REPOSITORY, needs
+from harness.process import SEARCH_PATH, run
+
+
+# Long enough for the script to report a hang, and clear it away, by itself.
+@pytest.mark.timeout(320)
+def test_kills_reloads_and_a_failing_hub_hurt_no_load() -> None:
+    needs.fuse()
+    sandbox = [needs.program("bwrap"), "--unshare-all", "--ro-bind", "/", "/"]
+    if run(*sandbox, "true").returncode != 0:
+        needs.lacking("user namespaces")
+    plan = ["--seconds=15", "--loaders=16", "--containers=4"]
+    plan += ["--kills=30", "--reloads=2"]
+    result = run(
+        sys.executable,
+        REPOSITORY / "scripts/soak",
+        *plan,
+        env={"PATH": SEARCH_PATH, "KERNELSFS_BIN": str(BINARY)},
+        seconds=300,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "30 kills, 2 reloads" in result.stdout
+    assert "0 wrong bytes, 0 errors, 0 hangs" in result.stdout
