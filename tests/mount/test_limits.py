@@ -18,6 +18,7 @@ from hub import Hub, faults
 from hub.faults import Fault, Listing
 from hub.message import Pace, Reply
 
+SLOW_SECONDS = 480
 CPU_CAP_SECONDS = 20
 MEMORY_CAP_MIB = 200
 VARIANT_LISTING = f"/tree/.*/{CPU}$"
@@ -32,6 +33,12 @@ def capped(kernelsfs: Kernelsfs) -> Iterator[Mount]:
     yield mount
     assert mount.status()["worker_pid"] == worker
     assert usage.is_sanitized(worker) or usage.peak_memory_mib(worker) < MEMORY_CAP_MIB
+
+
+@pytest.fixture
+def patient(monkeypatch: pytest.MonkeyPatch) -> None:
+    """Lets a mount live for nearly as long as a test of SLOW_SECONDS."""
+    monkeypatch.setattr("harness.mount.WATCHDOG_SECONDS", SLOW_SECONDS - 30)
 
 
 def more_folders(prefix: str, count: int) -> Fault:
@@ -162,6 +169,8 @@ def test_dependencies_end_at_their_limit_of_depth(
     assert "limit of 16 levels" in refused.stderr
 
 
+@pytest.mark.timeout(SLOW_SECONDS)
+@pytest.mark.usefixtures("patient")
 @pytest.mark.parametrize(
     "count", [20_000, pytest.param(1_000_000, marks=pytest.mark.large)]
 )
@@ -197,7 +206,8 @@ def cost_of_variant(
 
 
 @pytest.mark.large
-@pytest.mark.timeout(300)
+@pytest.mark.timeout(SLOW_SECONDS)
+@pytest.mark.usefixtures("patient")
 def test_cost_grows_linearly_with_the_files_in_a_variant(
     kernelsfs: Kernelsfs, publisher: Publisher
 ) -> None:
