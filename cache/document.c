@@ -9,6 +9,8 @@
 #define KEY_SIZE (REPO_ID_SIZE + COMMIT_SIZE + REPO_PATH_SIZE + 32)
 #define NAME_SIZE (REPO_PATH_SIZE + 16)
 #define RECORD_BYTES 4096 /* a guess at a small record's weight in memory */
+#define MAX_STRAYS 30
+#define STRAY_MS 10000
 #define REREAD_MS 1000
 
 /* A document in memory: a value, or the news that there is none. */
@@ -137,6 +139,40 @@ struct order {
 	int64_t replaces; /* checked_at of the copy that was too old, or 0 */
 };
 
+/*
+ * A program that tries name after name must not use up the Hub's quota. Each
+ * name that turns out not to exist runs up a debt, and past a limit no name is
+ * asked about for the first time until some of that has run down.
+ */
+static bool may_be_stray(const struct order *order)
+{
+	return !order->cache->short_lived && order->replaces == 0 &&
+	       (!order->document.commit[0] || !order->document.argument[0]);
+}
+
+static int check_stray_debt(const struct order *order, struct error *err)
+{
+	if (order->cache->stray_debt_ends_ms - clock_ms() <
+	    MAX_STRAYS * STRAY_MS)
+		return 0;
+	return error_set(
+		err, EHOSTUNREACH,
+		"%s: not asked for, since over %d names were just tried "
+		"that the Hub does not have; stop what is trying them, "
+		"and try again in %d s",
+		order->document.subject, MAX_STRAYS, STRAY_MS / 1000);
+}
+
+static void add_stray_debt(struct cache *cache)
+{
+	int64_t ends_ms = cache->stray_debt_ends_ms, now_ms = clock_ms();
+
+	while (!atomic_compare_exchange_weak(
+		&cache->stray_debt_ends_ms, &ends_ms,
+		(ends_ms > now_ms ? ends_ms : now_ms) + STRAY_MS))
+		continue;
+}
+
 static int fetch(void *arg, struct error *err)
 {
 	const struct order *order = arg;
@@ -159,9 +195,15 @@ static int fetch(void *arg, struct error *err)
 	    memorize(order->cache, document, before, err) == 0)
 		return 0;
 
+	if (may_be_stray(order) && check_stray_debt(order, err) < 0)
+		return error_result(err);
+
 	int rc = document->kind->fetch(&errand, err);
 	if (rc == -ENOENT && !before)
 		memorize_miss(order->cache, document, err->text);
+	if (rc == -ENOENT && may_be_stray(order) &&
+	    !document->kind->is_fleeting)
+		add_stray_debt(order->cache);
 	if (rc < 0)
 		return rc;
 	json_add_number(record, "checked", (uint64_t)clock_wall_ms());

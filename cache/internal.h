@@ -21,6 +21,7 @@ struct cache {
 	int64_t refresh_ms;
 	bool offline;
 	bool short_lived;
+	_Atomic int64_t stray_debt_ends_ms; /* see document.c */
 
 	uint64_t max_bytes;
 	struct strings locked_commits;

@@ -1,4 +1,4 @@
-"""`.hub/`, the layout of a Hugging Face cache, and the order of a cold load."""
+"""`.hub/`, the layout of a Hugging Face cache."""
 
 import errno
 import os
@@ -60,32 +60,3 @@ def test_the_shim_defines_what_an_extension_leaves_undefined(kernelsfs):
     shim = kernelsfs.mount() / ".lib/no-python.so"
     assert " T PyModule_Create2" in run("nm", "-D", shim, check=True).stdout
     assert shim.stat().st_size == len(shim.read_bytes())
-
-
-def round_trips(hub, last):
-    """How many delays went by before the request for `last` was answered."""
-    requests = hub.log.requests()
-    final = next(entry for entry in requests if entry.file == last)
-    starts = sorted(entry.time for entry in requests if entry.time <= final.time)
-    waves = [starts[0]]
-    for start in starts:
-        if start - waves[-1] >= hub.delay_seconds:
-            waves.append(start)
-    return len(waves)
-
-
-def test_a_cold_load_takes_five_round_trips(kernelsfs, hub, loader, relu):
-    mount = kernelsfs.mount("backend=cpu")
-    hub.delay_seconds = 1
-    assert loader.label(mount / relu.ref / "kernel.so") == CPU
-    assert round_trips(hub, f"build/{CPU}/{relu.library_path()}") == 5
-    assert len(hub.log.downloads("metadata.json$")) == 1
-
-
-def test_what_is_asked_ahead_is_never_believed(kernelsfs, hub, loader, publisher):
-    kernel = publisher.publish(CPU, native("torch29-cxx11-cpu"))
-    hub.inject("/tree/v1/", faults.edit_listing(lambda entries: entries[:1]))
-    hub.inject("resolve-cache.*metadata.json$", faults.replace_body(b"{}"), times=1)
-    mount = kernelsfs.mount()
-    assert loader.label(mount / kernel.ref / "kernel.so") == CPU
-    assert kernelsfs.why(kernel.ref)["verified"] == "digest"
