@@ -41,6 +41,9 @@ class Client:
             self.env["PYTHONPATH"] = str(OLD_CLIENT)
             # With this, 0.13 sends a User-Agent that its own HTTP library rejects.
             del self.env["HF_HUB_DISABLE_TELEMETRY"]
+            # It tells the Hub from the CDN by the host's name, not the port.
+            endpoint = self.env["HF_ENDPOINT"]
+            self.env["HF_ENDPOINT"] = endpoint.replace("127.0.0.1", "localhost")
 
     def use_env(self, kernelsfs: Kernelsfs, *arguments: Argument) -> None:
         """Has later runs start with the lines that `kernelsfs env` prints."""
@@ -66,13 +69,11 @@ class Client:
         return self.run("-c", prelude + COMMAND, *arguments, check=check)
 
 
-def downloaded_by_clients(hub: Hub) -> list[str]:
-    """The files of builds that the hub sent to anyone but kernelsfs."""
+def client_requests(hub: Hub, pattern: str) -> list[str]:
+    """The paths with `pattern` in them that anyone but kernelsfs sent a GET for."""
     return [
-        entry.file
-        for entry in hub.log.requests()
+        entry.path
+        for entry in hub.log.requests(pattern)
         if entry.method == "GET"
-        and entry.file
-        and entry.file.startswith("build/")
         and not entry.headers.get("user-agent", "").startswith("kernelsfs")
     ]

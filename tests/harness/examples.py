@@ -66,6 +66,10 @@ def package_path(package: str, path: str) -> Path:
     return Path(str(importlib.metadata.distribution(package).locate_file(path)))
 
 
+def torch_version() -> str:
+    return ".".join(importlib.metadata.version("torch").split(".")[:2])
+
+
 def torch_cuda() -> str | None:
     """The CUDA release that the installed torch was built for."""
     return runpy.run_path(str(package_path("torch", "torch/version.py")))["cuda"]

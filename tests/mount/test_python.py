@@ -1,0 +1,370 @@
+"""Upstream's `kernels` client, unchanged, loading a real torch op from a mount.
+
+Each test runs the newest client and 0.13, the last to read model repositories,
+where both have the feature. `harness.examples.TorchOp` says what is published.
+"""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from harness.clients import Client, client_requests
+from harness.examples import (
+    BUILD_SECONDS,
+    EXAMPLES,
+    TorchOp,
+    assert_numbers_match,
+    torch_cuda,
+    torch_version,
+    variants_fetched,
+)
+from harness.mount import Mount
+from harness.product import Kernelsfs
+from harness.publisher import Kernel, Publisher
+from harness.upstream import Upstream
+from hub import Hub, layout
+
+pytestmark = [pytest.mark.large, pytest.mark.timeout(BUILD_SECONDS + 120)]
+both_clients = pytest.mark.parametrize("client", ["new", "old"], indirect=True)
+old_client = pytest.mark.parametrize("client", ["old"], indirect=True)
+
+REPO = TorchOp.id
+
+# Checks the numbers of the kernel that an expression loads, and prints its path.
+USE_KERNEL = """
+import pathlib, torch, kernels
+kernel = {}
+x = torch.linspace(-5, 5, 1001)
+torch.testing.assert_close(
+    kernel.gelu_fast(torch.empty_like(x), x),
+    torch.nn.functional.gelu(x, approximate="tanh"),
+)
+print(kernel.__file__)
+"""
+
+MAP_LAYERS = f"""
+import re, torch, kernels
+from kernels import LayerRepository
+
+def map_layers(*names, **revision):
+    kernels.register_kernel_mapping({{
+        name: {{"cpu": LayerRepository("{REPO}", layer_name=name, **revision)}}
+        for name in names
+    }})
+
+def compare(plain, kernelized, layer):
+    with torch.no_grad(), torch.profiler.profile() as profile:
+        result = kernelized()
+    with torch.no_grad():
+        torch.testing.assert_close(result, plain())
+    ops = [event.name for event in profile.events()]
+    assert any(re.fullmatch("_activation_.*::rms_norm", op) for op in ops), ops
+    print(layer.forward.__code__.co_filename)
+"""
+
+KERNELIZE = """
+import copy
+
+@kernels.use_kernel_forward_from_hub("RMSNorm")
+class Norm(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.rand(32))
+        self.variance_epsilon = 1e-6
+
+    def forward(self, x):
+        return torch.nn.functional.rms_norm(x, [32], self.weight, 1e-6)
+
+plain = torch.nn.Sequential(torch.nn.Linear(32, 32), Norm())
+model = kernels.kernelize(copy.deepcopy(plain), mode=kernels.Mode.INFERENCE)
+x = torch.randn(4, 32)
+compare(lambda: plain(x), lambda: model(x), model[1])
+"""
+
+# transformers names no kernel for the CPU, so the mapping is the test's own.
+TRANSFORMERS = """
+import sys
+from transformers import LlamaConfig, LlamaForCausalLM
+
+config = LlamaConfig(
+    vocab_size=64, hidden_size=32, intermediate_size=64, num_hidden_layers=2,
+    num_attention_heads=2,
+)
+LlamaForCausalLM(config).save_pretrained(sys.argv[1])
+plain = LlamaForCausalLM.from_pretrained(sys.argv[1], use_kernels=False)
+model = LlamaForCausalLM.from_pretrained(sys.argv[1], use_kernels=True)
+tokens = torch.arange(16)[None]
+compare(lambda: plain(tokens).logits, lambda: model(tokens).logits, model.model.norm)
+"""
+
+# `kernels benchmark` insists on a GPU wherever torch is built for one.
+AS_CPU_TORCH = "import torch; torch.version.cuda = None"
+
+
+@pytest.fixture(scope="module")
+def activation(tmp_path_factory: pytest.TempPathFactory) -> TorchOp:
+    return TorchOp(tmp_path_factory)
+
+
+@pytest.fixture
+def client(request: pytest.FixtureRequest, upstream: Upstream) -> Client:
+    return Client(upstream, getattr(request, "param", "new"))
+
+
+@dataclass
+class Scene:
+    """The torch op on a hub, a mount of that hub, and a client."""
+
+    hub: Hub
+    kernelsfs: Kernelsfs
+    mount: Mount
+    client: Client
+    kernel: Kernel
+    variant: str
+
+    def use_env(self, *arguments: str) -> None:
+        self.client.use_env(self.kernelsfs, self.mount.root, *arguments)
+
+    def use_hub_view(self) -> None:
+        """Offline where the client can be: the old one always lists the Hub."""
+        self.use_env(*([] if self.client.is_old else ["--offline"]))
+
+    def load(self, expression: str) -> None:
+        self.assert_served(self.client.output(USE_KERNEL.format(expression)))
+
+    def assert_served(self, file: str) -> None:
+        """`file` is on the mount, which fetched one variant; the client, none."""
+        assert Path(file).is_relative_to(self.mount.root)
+        assert variants_fetched(self.hub) == {self.variant}
+        assert client_requests(self.hub, "/resolve/.*/build/") == []
+
+
+@pytest.fixture
+def scene(
+    activation: TorchOp,
+    publisher: Publisher,
+    kernelsfs: Kernelsfs,
+    hub: Hub,
+    client: Client,
+) -> Scene:
+    kernel = activation.publish(publisher, client.kind)
+    return Scene(hub, kernelsfs, kernelsfs.mount(), client, kernel, activation.variant)
+
+
+def test_get_kernel_offline_reads_the_hub_view(scene: Scene) -> None:
+    scene.use_env("--offline")
+
+    scene.load(f"kernels.get_kernel('{REPO}', version=1)")
+
+
+@both_clients
+def test_get_kernel_online_asks_the_hub_but_reads_the_hub_view(scene: Scene) -> None:
+    scene.use_env()
+
+    scene.load(f"kernels.get_kernel('{REPO}', version=1)")
+
+
+@both_clients
+def test_get_kernel_follows_local_kernels(scene: Scene) -> None:
+    scene.use_env(scene.kernel.ref)
+
+    scene.load(f"kernels.get_kernel('{REPO}', version=1)")
+
+    assert client_requests(scene.hub, "kernelsfs-examples") == []
+
+
+@old_client
+def test_old_client_gets_the_model_twin_of_a_kernel_repository(
+    scene: Scene, publisher: Publisher
+) -> None:
+    """A kernel that was migrated has both, and their commits differ."""
+    publisher.publish({**scene.kernel.files, "NEWS": b"moved"}, repo=REPO)
+    scene.use_env()
+
+    scene.load(f"kernels.get_kernel('{REPO}', version=1)")
+
+
+@both_clients
+@pytest.mark.parametrize("prefix", ["", ".repos/"], ids=["link", "repository"])
+def test_get_local_kernel_loads_by_path(scene: Scene, prefix: str) -> None:
+    path = f"pathlib.Path('{scene.mount / (prefix + scene.kernel.ref)}')"
+    package = ", 'activation'" if scene.client.is_old else ""
+
+    scene.load(f"kernels.get_local_kernel({path}{package})")
+
+
+@both_clients
+def test_load_kernel_gets_the_locked_commit(
+    scene: Scene, publisher: Publisher, tmp_path: Path
+) -> None:
+    hashes = ["--hashes"] if scene.client.is_old else []
+    lock = scene.kernelsfs.command("lock", *hashes, scene.kernel.ref)
+    assert lock.returncode == 0, lock.stderr
+    path = tmp_path / "kernels.lock"
+    path.write_text(lock.stdout)
+    publisher.publish(scene.variant, repo=REPO, kind=scene.client.kind)
+    scene.use_hub_view()
+
+    load = f"kernels.load_kernel('{REPO}', lockfile=pathlib.Path('{path}'))"
+    file = scene.client.output(USE_KERNEL.format(load))
+
+    assert f"/snapshots/{scene.kernel.commit}/" in file
+    scene.assert_served(file)
+
+
+@both_clients
+def test_kernelize_replaces_a_layer(scene: Scene) -> None:
+    scene.use_hub_view()
+    program = f"{MAP_LAYERS}\nmap_layers('RMSNorm', version=1)\n{KERNELIZE}"
+
+    scene.assert_served(scene.client.output(program))
+
+
+@both_clients
+def test_transformers_gives_the_same_numbers_with_kernels(
+    scene: Scene, tmp_path: Path
+) -> None:
+    scene.use_hub_view()
+    program = f"{MAP_LAYERS}\nmap_layers('RMSNorm', version=1)\n{TRANSFORMERS}"
+
+    scene.assert_served(scene.client.output(program, tmp_path / "model"))
+
+
+@both_clients
+def test_the_usual_first_script_runs(scene: Scene) -> None:
+    scene.use_hub_view()
+
+    result = scene.client.run(EXAMPLES / "activation/first_script.py")
+
+    assert_numbers_match(result)
+    assert re.search(r"gelu_fast: [\d.]+ ms\ntorch's gelu: [\d.]+ ms", result.stdout)
+    scene.assert_served(result.stdout.splitlines()[0].removeprefix("loaded "))
+
+
+@old_client
+def test_old_client_offline_needs_local_kernels_and_a_revision(
+    scene: Scene, tmp_path: Path
+) -> None:
+    """What the manual says of each call that insists on the network."""
+    lock = tmp_path / "kernels.lock"
+    lock.write_text(
+        scene.kernelsfs.command("lock", "--hashes", scene.kernel.ref).stdout
+    )
+    program = f"""{MAP_LAYERS}
+from huggingface_hub.errors import OfflineModeIsEnabled
+
+for call in (
+    lambda: kernels.has_kernel("{REPO}", revision="v1"),
+    lambda: kernels.get_kernel("acme/not-in-local-kernels", revision="v1"),
+    lambda: kernels.load_kernel("{REPO}", lockfile="{lock}"),
+    LayerRepository("{REPO}", layer_name="RMSNorm", version=1).load,
+):
+    try:
+        call()
+    except OfflineModeIsEnabled:
+        continue
+    raise AssertionError("it worked offline")
+map_layers("RMSNorm", revision="v1")
+{KERNELIZE}"""
+    scene.use_env("--offline", scene.kernel.ref)
+
+    scene.assert_served(scene.client.output(program))
+
+
+@pytest.mark.parametrize("way", ["hub view", "local kernels"])
+def test_a_kernel_gets_its_dependency(
+    scene: Scene, publisher: Publisher, way: str
+) -> None:
+    source = f"import kernels\ngelu_fast = kernels.get_kernel_dep('{REPO}').gelu_fast\n"
+    depends = {"kernel-depends": [{"repo-id": REPO, "version": 1}]}
+    files = {"__init__.py": source.encode()}
+    build = layout.build("mlp", scene.variant, files=files, metadata=depends)
+    publisher.publish(build, repo="acme/mlp")
+    if way == "hub view":
+        scene.use_env("--offline")
+    else:
+        # `env` reads the dependencies from a build, and has no torch to choose by.
+        backend = f"cuda={torch_cuda()}" if torch_cuda() else "backend=cpu"
+        view = scene.mount / f".for/torch={torch_version()},{backend}"
+        scene.client.use_env(scene.kernelsfs, view, "acme/mlp@v1")
+
+    scene.load("kernels.get_kernel('acme/mlp', version=1)")
+
+    assert client_requests(scene.hub, "acme|kernelsfs-examples") == []
+
+
+@both_clients
+def test_benchmark_prints_its_table(scene: Scene, activation: TorchOp) -> None:
+    repository = scene.mount / f".repos/{scene.kernel.ref}"
+    counts = ("--iterations", "3", "--warmup", "1")
+
+    result = scene.client.command(
+        "benchmark", repository, *counts, prelude=AS_CPU_TORCH
+    )
+
+    for workload in ("gelu_fast", "rms_norm"):
+        row = rf"Activation +│ {workload} +│ +3 .*✓"
+        assert re.search(row, result.stdout + result.stderr), result
+    assert variants_fetched(scene.hub) == {activation.cpu_variant}
+
+
+def test_upstream_digest_check_accepts_a_mounted_variant(scene: Scene) -> None:
+    """Also once Python has run from it, and `kernel.so` has been looked up."""
+    program = """
+import pathlib, sys, torch, kernels
+from kernels._internals.digest import verify_digest
+
+folder = pathlib.Path(sys.argv[1])
+kernels.get_local_kernel(folder)
+assert (folder / "kernel.so").is_file()
+metadata = kernels.Metadata.read_from_file(folder / "metadata.json")
+print(type(verify_digest(folder, metadata=metadata, location=None)).__name__)
+"""
+    del scene.client.env["PYTHONDONTWRITEBYTECODE"]
+
+    assert scene.client.output(program, scene.mount / scene.kernel.ref) == "Success"
+    assert variants_fetched(scene.hub) == {scene.variant}
+
+
+def test_cpu_build_is_refused_to_a_cuda_torch_until_asked_for(
+    activation: TorchOp, publisher: Publisher, kernelsfs: Kernelsfs, client: Client
+) -> None:
+    """The example as it is built, with no variant under another name."""
+    kernel = activation.example.publish(publisher)
+    mount = kernelsfs.mount()
+    client.use_env(kernelsfs, mount.root, "--offline")
+    program = USE_KERNEL.format(
+        f"kernels.get_kernel('{REPO}', version=1, backend='cpu')"
+    )
+    program += f"print(kernels.has_kernel('{REPO}', version=1))\n"
+    program += f"print(pathlib.Path('{mount / kernel.ref}').exists())"
+
+    file, theirs, ours = client.output(program).splitlines()
+
+    assert Path(file).parent.name == activation.cpu_variant
+    assert theirs == ours == str(not torch_cuda())
+
+
+def test_bytecode_is_kept_under_a_prefix_and_never_mistaken(
+    publisher: Publisher, kernelsfs: Kernelsfs, client: Client, tmp_path: Path
+) -> None:
+    """The link's path stays and so does the file's size, but the build changes."""
+    del client.env["PYTHONDONTWRITEBYTECODE"]
+    client.env["PYTHONPYCACHEPREFIX"] = str(tmp_path / "bytecode")
+    program = "import m; print(m.N, m.__cached__)"
+    mount = kernelsfs.mount()
+    link = tmp_path / "kernel"
+    client.env["PYTHONPATH"] = str(link)
+
+    for branch in ("v1", "v2"):
+        build = publisher.build(files={"m.py": f"N = {branch!r}".encode()})
+        link.unlink(missing_ok=True)
+        link.symlink_to(mount / publisher.publish(build, branch=branch).ref)
+
+        value, cached = client.output(program).split()
+
+        assert value == branch
+        assert Path(cached).is_relative_to(tmp_path / "bytecode")
+        assert Path(cached).is_file()
