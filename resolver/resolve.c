@@ -10,6 +10,7 @@
 #include "resolver/redirect.h"
 #include "resolver/revision.h"
 #include "resolver/select.h"
+#include "resolver/signature.h"
 
 #define MAX_VERSIONS_TRIED 6
 
@@ -394,8 +395,11 @@ int resolve(struct resolver *resolver, struct query *query,
 		return cure_add(resolver->settings, &wish->name,
 				wish->commit_only ? NULL : &resolution->target,
 				NULL, err);
-	if (rc < 0 || wish->commit_only)
+	if (rc < 0)
 		return rc;
+	if (wish->commit_only)
+		return signature_check_move(resolver, wish->name.id,
+					    resolution->remote.hub.id, err);
 	if (!resolution->chosen)
 		return refuse(&search, err);
 	select_add_warnings(resolver, resolution);

@@ -331,6 +331,18 @@ int signature_check_name(struct resolver *resolver, struct query *query,
 	return 0;
 }
 
+int signature_check_move(const struct resolver *resolver, const char *id,
+			 const char *found, struct error *err)
+{
+	if (!is_required(resolver) ||
+	    is_same_name(str_basename(id), str_basename(found)))
+		return 0;
+	return error_set(err, EBADMSG,
+			 "%s leads to %s, and no signature covers a change of "
+			 "name; if that is the kernel you want, ask for it",
+			 id, found);
+}
+
 int signature_check_outside(const struct resolver *resolver,
 			    const struct content *content, struct error *err)
 {

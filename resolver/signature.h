@@ -35,6 +35,10 @@ int signature_check_name(struct resolver *resolver, struct query *query,
 			 const char *id, const char *rev, struct build *build,
 			 struct error *err);
 
+/* For a name that led to `found`, where no build is at hand to compare. */
+int signature_check_move(const struct resolver *resolver, const char *id,
+			 const char *found, struct error *err);
+
 /* For a file in no variant, which no signature can cover. */
 int signature_check_outside(const struct resolver *resolver,
 			    const struct content *content, struct error *err);

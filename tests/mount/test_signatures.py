@@ -194,7 +194,6 @@ def test_one_name_cannot_be_made_to_lead_to_another_signed_kernel(
         assert 'not "relu"' in mount.open_refusal(library, errno.EBADMSG)
 
 
-@pytest.mark.xfail(strict=True, reason="only the destination's name is checked")
 def test_nor_can_it_where_no_variant_is_chosen(
     kernelsfs: Kernelsfs, publisher: Publisher, sigstore: Sigstore
 ) -> None:
