@@ -186,7 +186,10 @@ static int refuse(const struct effort *effort, struct error *err)
 	const struct http_reply *reply = &call->reply;
 	const char *subject = call->ask->subject;
 	const char *endpoint = effort->hub->endpoint;
+	const char *token = effort->hub->token, *message = reply->error_message;
 
+	if (*token && strstr(message, token))
+		message = "";
 	if (str_equal(reply->error_code, "GatedRepo"))
 		return error_set(
 			err, EACCES,
@@ -205,8 +208,7 @@ static int refuse(const struct effort *effort, struct error *err)
 			 "%s: %s refuses with HTTP %ld%s%s; check the endpoint "
 			 "and the token",
 			 subject, effort->origin, reply->status,
-			 reply->error_message[0] ? ", " : "",
-			 reply->error_message);
+			 *message ? ", " : "", message);
 }
 
 /* -EHOSTUNREACH, with a bare cause, for a status that may pass. */

@@ -228,7 +228,6 @@ def test_the_token_shows_nowhere_that_others_can_look(
     assert not any(TOKEN in str(path) for path in kernelsfs.cache.rglob("*"))
 
 
-@pytest.mark.xfail(strict=True, reason="the Hub's message is quoted whole")
 def test_a_hub_that_repeats_the_token_does_not_get_it_into_the_log(
     kernelsfs: Kernelsfs, hub: Hub, private: Kernel
 ) -> None:
