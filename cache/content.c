@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/str.h"
+#include "cache/gate.h"
 #include "cache/store/seed.h"
 #include "cache/transfer.h"
 
@@ -151,6 +152,10 @@ int content_open(struct cache *cache, struct query *query,
 			       .is_private = tree->remote.is_private };
 
 	content_subject(content, order.subject);
+	int rc = gate_pass(cache, query, content, err);
+	if (rc < 0)
+		return rc;
+
 	int fd = open_cached(query, &order, err);
 	if (fd != -ENODATA)
 		return fd;
@@ -158,7 +163,7 @@ int content_open(struct cache *cache, struct query *query,
 	STR_COPY(order.commit, tree->commit);
 	STR_FORMAT(order.path, "%s%s%s", tree->dir, tree->dir[0] ? "/" : "",
 		   content->entry->path);
-	int rc = await_download(query, &order, urgency, err);
+	rc = await_download(query, &order, urgency, err);
 	if (rc < 0)
 		return rc;
 	fd = open_cached(query, &order, err);

@@ -153,10 +153,7 @@ def hub_path(kernel: Kernel) -> str:
     return f".hub/kernels--{kernel.id.replace('/', '--')}/snapshots/{kernel.commit}"
 
 
-GATED = pytest.mark.xfail(strict=True, reason="a gated listing is public")
-
-
-@pytest.mark.parametrize("mode", ["private", pytest.param("gated", marks=GATED)])
+@pytest.mark.parametrize("mode", ["private", "gated"])
 @pytest.mark.parametrize("token", [None, OTHER_TOKEN], ids=["anonymous", "outsider"])
 @pytest.mark.parametrize("sharing", ["cache", "seed"])
 def test_a_reader_s_cache_gives_others_nothing_by_any_path(
