@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/log.h"
 #include "base/str.h"
 #include "cli/export.h"
 #include "resolver/metadata.h"
@@ -130,7 +131,7 @@ static int add_kernel(struct root *root, const struct kernel_name *name,
 	return 0;
 }
 
-/* A build may have no metadata, and on a mount none may fit a shell. */
+/* A build may have no metadata. */
 static int add_needs_of_build(struct root *root, const char *build,
 			      struct error *err)
 {
@@ -159,6 +160,10 @@ static int add_needs(struct root *root, struct fixed kernel, struct error *err)
 
 	if (!root->is_export) {
 		kernel_name_format(&kernel.name, build);
+		if (faccessat(root->fd, build, F_OK, 0) < 0 && errno == ENOENT)
+			log_warning(
+				"no build of %s fits this shell, so any kernels that it needs are left out; give a view such as %s/.for/torch=2.9",
+				build, root->dir);
 		return add_needs_of_build(root, build, err);
 	}
 	STR_FORMAT(builds, ".repos/%s/build", kernel.repo);

@@ -32,7 +32,7 @@ is_installed() {
 }
 
 # Debian starts a server as it installs it unless policy-rc.d objects, and
-# the tests want nginx only as a program. An administrator's policy stays.
+# the tests want only the programs. An administrator's policy stays.
 apt_install_without_services() (
 	policy=/usr/sbin/policy-rc.d
 	if [[ ! -e $policy && ! -L $policy ]]; then
@@ -46,7 +46,7 @@ apt_install_without_services() (
 
 # need_packages PACKAGE...: installs the Debian packages that are missing.
 need_packages() {
-	local package missing=() had_nginx=false
+	local package missing=() service new_services=()
 
 	if ! command -v apt-get >/dev/null; then
 		echo "No apt here, so assuming the equivalents of: $*" >&2
@@ -61,14 +61,16 @@ need_packages() {
 	if ((EUID != 0)) && ! command -v sudo >/dev/null; then
 		die "as root, run: apt-get install ${missing[*]}"
 	fi
-	if is_installed nginx-common; then
-		had_nginx=true
-	fi
+	for service in nginx prometheus; do
+		[[ -e /etc/init.d/$service ]] || new_services+=("$service")
+	done
 	as_root apt-get update -qq
 	apt_install_without_services "${missing[@]}"
-	if ! $had_nginx && is_installed nginx-common; then
-		as_root update-rc.d nginx disable
-	fi
+	for service in "${new_services[@]}"; do
+		if [[ -e /etc/init.d/$service ]]; then
+			as_root update-rc.d "$service" disable
+		fi
+	done
 }
 
 # use_venv NAME REQUIREMENTS...: puts a virtual environment with these

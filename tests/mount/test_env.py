@@ -133,3 +133,10 @@ def test_mistakes_print_no_lines(kernelsfs: Kernelsfs, exported: Path) -> None:
     assert "not a mount" in refusal(kernelsfs, exported.parent)
     assert "No such file" in refusal(kernelsfs, exported / "absent")
     assert kernelsfs.run("env", exported, "acme/relu").returncode == 2
+
+
+def test_env_warns_where_it_cannot_see_the_dependencies(kernelsfs, publisher):
+    kernel = publisher.publish("torch-cuda")
+    result = kernelsfs.run("env", kernelsfs.mount().root, kernel.ref)
+    assert (result.returncode, kernel.commit in result.stdout) == (0, True)
+    assert ".for/" in result.stderr
