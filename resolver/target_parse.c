@@ -44,6 +44,7 @@ static bool read_runtime(const char *text, enum backend backend,
 static void read_local_label(struct target *label, const char *text)
 {
 	const char *at = strchr(text, '+');
+	struct version runtime;
 
 	if (!at)
 		return;
@@ -53,11 +54,13 @@ static void read_local_label(struct target *label, const char *text)
 	else if (str_after(at, "xpu"))
 		label->backend = BACKEND_XPU;
 	else if (str_after(at, "cu") &&
-		 read_runtime(at, BACKEND_CUDA, &label->runtime))
-		label->backend = BACKEND_CUDA;
+		 read_runtime(at, BACKEND_CUDA, &runtime))
+		*label = (struct target){ .backend = BACKEND_CUDA,
+					  .runtime = runtime };
 	else if (str_after(at, "rocm") &&
-		 read_runtime(at, BACKEND_ROCM, &label->runtime))
-		label->backend = BACKEND_ROCM;
+		 read_runtime(at, BACKEND_ROCM, &runtime))
+		*label = (struct target){ .backend = BACKEND_ROCM,
+					  .runtime = runtime };
 }
 
 static bool parse_torch(struct target *one, char *text)

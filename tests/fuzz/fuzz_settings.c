@@ -8,10 +8,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	auto_settings struct settings settings = { 0 };
 	auto_settings struct settings again = { 0 };
 	struct error err;
+	bool sound = true;
 
-	for (char *rest = text; rest;)
-		accepted(settings_apply(&settings, strsep(&rest, "\n"), &err),
-			 &err);
+	for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
+		if (*line &&
+		    !accepted(settings_apply(&settings, line, &err), &err))
+			sound = false;
+	/* Any refusal ends the program. */
+	if (!sound)
+		return 0;
 	for (size_t i = 0; i < settings.given.count; i++)
 		assert(!settings_apply(&again, settings.given.items[i], &err));
 	assert(str_equal(again.endpoint, settings.endpoint));

@@ -22,6 +22,7 @@ static void what_people_type_is_accepted(void **state)
 		{ "torch=2.8.0a0+git1234", "torch=2.8" },
 		{ "torch=2.9.1+cu128", "torch=2.9,cuda=12.8" },
 		{ "torch=2.9.0+rocm6.4", "torch=2.9,rocm=6.4" },
+		{ "torch=2.9.0+cu12nightly", "torch=2.9" },
 		{ "torch=2.9.0+cpu", "torch=2.9,backend=cpu" },
 		{ "cuda=cu128", "cuda=12.8" },
 		{ "cuda=13", "cuda=13.0" },
