@@ -7,6 +7,7 @@
 #include "base/message.h"
 #include "base/str.h"
 #include "cli/command.h"
+#include "fs/notify.h"
 #include "fs/supervisor.h"
 #include "resolver/resolver.h"
 
@@ -188,6 +189,9 @@ static void on_ready(void *arg)
 		 launch->order->settings->endpoint, launch->mountpoint->dir,
 		 launch->order->settings->cache);
 	report(launch, &(struct error){ 0 });
+	/* A mount that detaches is at most one step of somebody's service. */
+	if (launch->order->settings->foreground)
+		notify_ready();
 }
 
 static int serve(struct mountpoint *mountpoint, const struct mount_order *order,

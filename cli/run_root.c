@@ -13,6 +13,7 @@
 #include "base/str.h"
 #include "cli/export.h"
 #include "cli/run_namespace.h"
+#include "fs/notify.h"
 
 #define ROOT_NAME "kernels"
 #define LOG_NAME "log"
@@ -53,6 +54,8 @@ static void exec_mount(const struct settings *settings, const char *root)
 			    0)
 			return;
 	argv[count] = "--foreground";
+	/* If this is a service, its readiness is the command's to report. */
+	unsetenv(NOTIFY_VARIABLE);
 	execv("/proc/self/exe", (char **)argv);
 }
 

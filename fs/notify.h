@@ -1,0 +1,7 @@
+/* Readiness, for a service manager that speaks systemd's protocol. */
+#pragma once
+
+#define NOTIFY_VARIABLE "NOTIFY_SOCKET"
+
+/* Does nothing without $NOTIFY_SOCKET. A failure is logged, and is no more. */
+void notify_ready(void);
