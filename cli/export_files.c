@@ -236,8 +236,9 @@ static int add_entry(struct export_files *files, struct source *source,
 
 	int rc = add_file(files, source, path, err);
 	/* Its twin may not be named like a library. */
-	if (rc == 0 && entry_is_library(entry))
-		fchmodat(stage->fd, path, stamp_file_mode(entry), 0);
+	if (rc == 0 && entry_is_library(entry) &&
+	    fchmodat(stage->fd, path, stamp_file_mode(entry), 0) < 0)
+		return stage_error(stage, path, err);
 	return rc;
 }
 
