@@ -39,6 +39,7 @@ if(KERNELSFS_SANITIZE)
                       -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${KERNELSFS_SANITIZE})
 endif()
+include(cmake/hardening.cmake)
 
 # One library a folder. Each links only to the one below it.
 function(add_layer name)
@@ -72,23 +73,8 @@ target_link_libraries(kernelsfs PRIVATE fs)
 add_custom_command(TARGET kernelsfs POST_BUILD
   COMMAND ${CMAKE_COMMAND} -E create_symlink kernelsfs mount.kernelsfs)
 
-# mount(8) looks for its helpers in /sbin, whatever the prefix.
-set(KERNELSFS_HELPER_DIR /sbin CACHE PATH "Where mount.kernelsfs is installed")
-install(TARGETS kernelsfs)
-install(CODE "
-  set(helper \"${KERNELSFS_HELPER_DIR}/mount.kernelsfs\")
-  set(bindir \"${CMAKE_INSTALL_BINDIR}\")
-  cmake_path(ABSOLUTE_PATH bindir BASE_DIRECTORY \"\${CMAKE_INSTALL_PREFIX}\")
-  execute_process(ERROR_QUIET COMMAND \"${CMAKE_COMMAND}\" -E make_directory
-                  \"\$ENV{DESTDIR}${KERNELSFS_HELPER_DIR}\")
-  file(CREATE_LINK \"\${bindir}/kernelsfs\" \"\$ENV{DESTDIR}\${helper}\"
-       RESULT failure SYMBOLIC)
-  if(failure)
-    message(WARNING \"Without \${helper}, use `kernelsfs mount`: \${failure}\")
-  else()
-    message(STATUS \"Installing: \$ENV{DESTDIR}\${helper}\")
-    list(APPEND CMAKE_INSTALL_MANIFEST_FILES \"\${helper}\")
-  endif()")
+include(cmake/install.cmake)
+include(cmake/package.cmake)
 
 if(BUILD_TESTING)
   add_subdirectory(tests/unit)

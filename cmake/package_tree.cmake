@@ -1,0 +1,23 @@
+# CPack runs this on the installed tree, just before it packs that.
+
+set(root "${CPACK_TEMPORARY_DIRECTORY}")
+set(doc "${root}/usr/share/doc/kernelsfs")
+
+file(GLOB to_compress "${root}/usr/share/man/man*/*")
+if(NOT to_compress)
+  message(FATAL_ERROR "A package needs its man pages: install scdoc, then "
+                      "configure and build again")
+endif()
+
+if(CPACK_GENERATOR STREQUAL DEB)
+  # Debian has one copy of the licence, to which `copyright` points.
+  file(REMOVE "${doc}/LICENSE")
+  file(COPY "${CPACK_KERNELSFS_DEBIAN_DIR}/copyright" DESTINATION "${doc}")
+  string(TIMESTAMP date "%a, %d %b %Y %H:%M:%S +0000" UTC)
+  configure_file("${CPACK_KERNELSFS_DEBIAN_DIR}/changelog.in" "${doc}/changelog")
+  list(APPEND to_compress "${doc}/changelog")
+endif()
+
+execute_process(COMMAND gzip -9n ${to_compress} COMMAND_ERROR_IS_FATAL ANY)
+# The builder's umask must not reach the package.
+execute_process(COMMAND chmod -R u=rwX,go=rX "${root}" COMMAND_ERROR_IS_FATAL ANY)

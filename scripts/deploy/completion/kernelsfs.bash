@@ -1,0 +1,114 @@
+# shellcheck shell=bash
+# Completion for kernelsfs(1). It never uses the network or looks in a mount.
+
+# A setting that takes a value ends in "=".
+_kernelsfs_settings() {
+	echo endpoint= cache= cache_max= seed= mirror= offline refresh= \
+		timeout= lock= locked signatures= signer= issuer= trusted_root= \
+		trust= token_file= skip_arch= nocaller allow_other noallow_other \
+		foreground log= torch= abi= tvm-ffi= python= backend= cuda= \
+		rocm= xpu= cann= sm= gfx= driver= cpu=
+}
+
+# _kernelsfs_options COMMAND
+_kernelsfs_options() {
+	local setting target="--for --pid"
+
+	case $1 in
+	mount) echo -o ;;
+	run) echo "$target --all-variants" ;;
+	why | info) echo "$target --json" ;;
+	fetch) echo "$target --json --all-variants --variant" ;;
+	export) echo "$target --json --all-variants --to" ;;
+	verify-signature) echo "$target --json --bundle" ;;
+	lock) echo --json --hashes ;;
+	list | verify | cache | status | doctor) echo --json ;;
+	esac
+	echo --help
+	for setting in $(_kernelsfs_settings); do
+		setting=${setting%=}
+		echo "--${setting//_/-}"
+	done
+}
+
+# _kernelsfs_offer WORD COMPGEN_OPTION...
+_kernelsfs_offer() {
+	if [[ $2 == -[df] ]]; then
+		compopt -o filenames 2>/dev/null
+	fi
+	mapfile -t COMPREPLY < <(compgen "${@:2}" -- "$1")
+}
+
+# _kernelsfs_value NAME WORD: fails if NAME takes no value.
+_kernelsfs_value() {
+	case ${1//-/_} in
+	cache | seed | to) _kernelsfs_offer "$2" -d ;;
+	lock | trusted_root | token_file | log | bundle | python)
+		_kernelsfs_offer "$2" -f
+		;;
+	signatures) _kernelsfs_offer "$2" -W "off warn require" ;;
+	backend) _kernelsfs_offer "$2" -W "cpu cuda rocm xpu cann" ;;
+	abi) _kernelsfs_offer "$2" -W "cxx11 cxx98" ;;
+	cpu) _kernelsfs_offer "$2" -W "x86_64 aarch64" ;;
+	for | pid | variant) ;;
+	*) [[ " $(_kernelsfs_settings)" == *" "${1//[-_]/[-_]}=* ]] ;;
+	esac
+}
+
+# _kernelsfs_setting_list WORD: completes the last item of a list after -o.
+_kernelsfs_setting_list() {
+	local item=${1##*,} before
+
+	if [[ $item == *=* ]]; then
+		_kernelsfs_value "${item%%=*}" "${item#*=}"
+		return
+	fi
+	# Readline replaces only what follows the last "=".
+	before=${1%"$item"}
+	compopt -o nospace 2>/dev/null
+	_kernelsfs_offer "$item" -P "${before##*=}" -W "$(_kernelsfs_settings)"
+}
+
+# _kernelsfs_operand COMMAND POSITION WORD
+_kernelsfs_operand() {
+	case $1:$2 in
+	mount:2) _kernelsfs_offer "$3" -W hub ;;
+	mount:* | env:2) _kernelsfs_offer "$3" -d ;;
+	cache:2) _kernelsfs_offer "$3" -W "ls rm gc" ;;
+	verify-signature:*) _kernelsfs_offer "$3" -f ;;
+	status:* | reload:*)
+		_kernelsfs_offer "$3" -W "$(findmnt -rno TARGET -t fuse.kernelsfs)"
+		;;
+	esac
+}
+
+_kernelsfs() {
+	local line=${COMP_LINE:0:COMP_POINT} words word previous
+
+	# COMP_WORDS is also split at "=", ":" and "@".
+	read -ra words <<<"$line"
+	[[ $line == *[[:space:]] ]] && words+=("")
+	word=${words[-1]} previous=${words[-2]}
+	COMPREPLY=()
+
+	if ((${#words[@]} == 2)); then
+		_kernelsfs_offer "$word" -W "mount run why info list fetch export
+			lock env verify verify-signature cache status reload doctor
+			--help --version"
+	elif [[ $previous == -- && ${words[1]} == run ]]; then
+		_kernelsfs_offer "$word" -c
+	elif [[ $line == *" -- "* ]]; then
+		_kernelsfs_offer "$word" -f
+	elif [[ $previous == -o ]]; then
+		_kernelsfs_setting_list "$word"
+	elif [[ $word == --*=* ]]; then
+		_kernelsfs_setting_list "${word#--}"
+	elif [[ $word == -* ]]; then
+		_kernelsfs_offer "$word" -W "$(_kernelsfs_options "${words[1]}")"
+	elif [[ $previous != --* ]] || ! _kernelsfs_value "${previous#--}" "$word"; then
+		_kernelsfs_operand "${words[1]}" $((${#words[@]} - 1)) "$word"
+	fi
+	return 0
+}
+
+complete -F _kernelsfs kernelsfs
