@@ -14,7 +14,7 @@ from harness import needs
 from harness.cuda import H100, SYSTEM_NOT_READY, Cuda
 from harness.daemon import end_worker
 from harness.frameworks import Callers, Installer, wait_for_commit
-from harness.process import kill, wait_until
+from harness.process import kill, run, wait_until
 from harness.product import Kernelsfs
 from harness.publisher import CPU, Kernel, Publisher, native
 from hub import Hub, faults
@@ -176,6 +176,25 @@ def test_a_log_that_takes_nothing_stops_nothing(
             assert not (mount / f".for/no-such-key-{index:0200}=1").exists()
         end_worker(mount)
         assert mount.variant(relu.ref) == CPU
+
+
+def test_aborting_the_connection_frees_callers_and_ends_the_daemon(
+    kernelsfs: Kernelsfs,
+    hub: Hub,
+    relu: Kernel,
+    release: threading.Event,
+    background: ThreadPoolExecutor,
+) -> None:
+    needs.root()
+    stall = hub.inject(r"\.so$", faults.stall(release))
+    mount = kernelsfs.mount()
+    reading = background.submit((mount / relu.ref / "kernel.so").read_bytes)
+    wait_until(lambda: stall.hits, "the request to stall")
+    number = os.minor(mount.root.stat().st_dev)
+    script = f'mount -t fusectl none "$0" && echo 1 > "$0/{number}/abort"'
+    run("unshare", "--mount", "sh", "-c", script, kernelsfs.home, check=True)
+    assert isinstance(reading.exception(10), OSError)
+    assert mount.process.wait(10) == 0
 
 
 def test_stray_lookups_do_not_pile_up(kernelsfs: Kernelsfs, hub: Hub) -> None:
