@@ -49,6 +49,9 @@ static void end_exchange(struct http *http, struct exchange *exchange,
 			 CURLcode result)
 {
 	curl_multi_remove_handle(http->multi, exchange->curl);
+	/* What clang's analyzer cannot work out about the list for itself. */
+	assert(exchange != http->running || exchange->next ||
+	       exchange->prev == exchange);
 	DL_DELETE(http->running, exchange);
 
 	LOCK_SCOPE(&http->lock);
@@ -80,6 +83,15 @@ static bool is_set(const atomic_bool *flag)
 	return flag && *flag;
 }
 
+/* Why to cut an exchange off, or CURLE_OK to let it run. */
+static CURLcode verdict_on(const struct http_request *request, int64_t now_ms)
+{
+	if (is_set(request->abandoned))
+		return CURLE_ABORTED_BY_CALLBACK;
+	return now_ms >= request->deadline_ms ? CURLE_OPERATION_TIMEDOUT :
+						CURLE_OK;
+}
+
 static void end_finished(struct http *http)
 {
 	struct exchange *exchange, *following;
@@ -94,11 +106,12 @@ static void end_finished(struct http *http)
 	}
 
 	int64_t now_ms = clock_ms();
-	DL_FOREACH_SAFE(http->running, exchange, following)
-		if (is_set(exchange->request->abandoned))
-			end_exchange(http, exchange, CURLE_ABORTED_BY_CALLBACK);
-		else if (now_ms >= exchange->request->deadline_ms)
-			end_exchange(http, exchange, CURLE_OPERATION_TIMEDOUT);
+	DL_FOREACH_SAFE(http->running, exchange, following) {
+		CURLcode verdict = verdict_on(exchange->request, now_ms);
+
+		if (verdict != CURLE_OK)
+			end_exchange(http, exchange, verdict);
+	}
 }
 
 static void *run_network(void *arg)
