@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -156,6 +157,10 @@ class Lab:
         self.output(
             *enter, *(["umount", "-l"] if is_root else ["fusermount3", "-uz"]), root
         )
+        # A mount namespace that anybody made meanwhile would keep it alive.
+        with contextlib.suppress(ProcessLookupError):
+            for supervisor in filter(is_running, pids[:1]):
+                os.kill(supervisor, signal.SIGTERM)
         wait_until(
             lambda: not any(map(is_running, pids)), "the mount to end", PATIENCE_SECONDS
         )
