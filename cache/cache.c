@@ -1,5 +1,6 @@
 #include "cache/internal.h"
 #include "cache/quota.h"
+#include "cache/store/claim.h"
 #include "cache/store/seed.h"
 
 #define MEMO_BYTES (24UL * 1024 * 1024)
@@ -31,6 +32,19 @@ static int add_sources(struct cache *cache, const struct cache_config *config,
 	return rc;
 }
 
+/* A command's default must not shrink a cache that a mount was told is large.
+ */
+static void share_quota(struct cache *cache, const struct cache_config *config)
+{
+	uint64_t noted = store_noted_quota(cache->store);
+
+	if (!config->short_lived && noted != config->max_bytes &&
+	    (noted || config->max_is_stated))
+		store_note_quota(cache->store, config->max_bytes);
+	else if (config->short_lived && !config->max_is_stated && noted)
+		cache->max_bytes = noted;
+}
+
 int cache_open(const struct cache_config *config, struct cache **out,
 	       struct error *err)
 {
@@ -56,6 +70,8 @@ int cache_open(const struct cache_config *config, struct cache **out,
 
 	int rc = store_open(config->path, config->endpoint, config->token,
 			    &cache->store, err);
+	if (rc == 0)
+		share_quota(cache, config);
 	if (rc == 0)
 		rc = hub_new(config->endpoint, config->token, config->timeout_s,
 			     &cache->hub, err);

@@ -21,6 +21,7 @@ struct cache_config {
 	const struct strings *seeds;
 	const struct strings *mirrors;
 	uint64_t max_bytes;
+	bool max_is_stated;
 	unsigned int refresh_s;
 	unsigned int timeout_s;
 	bool offline;

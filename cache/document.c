@@ -63,8 +63,14 @@ static cJSON *read_record(struct cache *cache, const struct document *document)
 	char name[NAME_SIZE];
 	struct record_key key = record_key(document, name);
 
-	return document->kind->is_fleeting ? NULL :
-					     store_read(cache->store, &key);
+	if (document->kind->is_fleeting)
+		return NULL;
+
+	cJSON *record = store_read(cache->store, &key);
+	/* A rename must not take a running job's listings away. */
+	key.owner = document->remote.former_id;
+	return !record && key.owner[0] ? store_read(cache->store, &key) :
+					 record;
 }
 
 /* Parses a record into memory, which also proves it sound. */
@@ -350,6 +356,10 @@ int document_get_current(struct cache *cache, struct query *query,
 	if (is_fresh(copy, query, cache->refresh_ms) ||
 	    query->patience == PATIENCE_NONE)
 		return hand_out(copy, value, err);
+	/* For a command, refresh=0 says that nothing older will do. */
+	if (cache->short_lived && cache->refresh_ms == 0 && !cache->offline)
+		return await(cache, query, document, copy, query->patience,
+			     value, err);
 	if (cache->short_lived) {
 		int rc = await(cache, query, document, copy, PATIENCE_BRIEF,
 			       value, err);

@@ -6,6 +6,9 @@
 #include "cache/hub/hub.h"
 #include "cache/store/store.h"
 
+/* A record, with nothing in it, that a file of a commit has been opened. */
+#define RECORD_OPENED "opened"
+
 struct cache {
 	struct store *store;
 	struct hub *hub;

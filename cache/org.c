@@ -3,11 +3,13 @@
 
 static int fetch_trust(struct errand *errand, struct error *err)
 {
-	bool trusted;
+	bool trusted = false;
 	int rc = hub_is_trusted(errand->cache->hub, &errand->ask,
 				errand->document.owner, &trusted, err);
 
-	if (rc < 0)
+	/* Any proxy can say 404, so only a real answer withdraws trust. */
+	if (rc < 0 &&
+	    (rc != -ENOENT || json_is_true(errand->before, "trusted")))
 		return rc;
 	json_add_bool(errand->record, "trusted", trusted);
 	/* Stray names must not fill the disk; a withdrawal must be kept. */

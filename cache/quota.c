@@ -82,6 +82,19 @@ static void write_uses(struct cache *cache)
 	TABLE_FREE(uses, free);
 }
 
+/* Others that share the cache do not know our lock file. */
+static void hold_locked(struct cache *cache)
+{
+	auto_claims struct claims claims = { 0 };
+	struct error ignored;
+
+	claims_read(cache->store, &claims, &ignored);
+	for (size_t i = 0; i < claims.count; i++)
+		if (strings_contain_nocase(&cache->locked_commits,
+					   claims.items[i].commit))
+			claim_hold(cache->store, claims.items[i].key, getpid());
+}
+
 void quota_review(struct cache *cache)
 {
 	struct error ignored;
@@ -92,8 +105,11 @@ void quota_review(struct cache *cache)
 
 	AUTO(pthread_mutex_unlock) pthread_mutex_t *held = &cache->quota_lock;
 	write_uses(cache);
-	if (clock_ms() - cache->reviewed_ms < REVIEW_MS)
+	if (cache->reviewed_ms && clock_ms() - cache->reviewed_ms < REVIEW_MS)
 		return;
+	if (cache->locked_commits.count > 0 && !cache->short_lived &&
+	    cache->reviewed_ms == 0)
+		hold_locked(cache);
 	cache->reviewed_ms = clock_ms();
 	claims_review_holds(cache->store, NULL, &ignored);
 }
@@ -103,7 +119,6 @@ static void hold(struct cache *cache, const struct parcel *parcel,
 {
 	/* A caller from another pid namespace is 0, and may never end. */
 	note_use(cache, key, pid ? pid : getpid());
-	/* Others that share the cache do not know our lock file. */
 	if (strings_contain_nocase(&cache->locked_commits,
 				   parcel->tree->commit))
 		note_use(cache, key, getpid());
@@ -234,6 +249,17 @@ struct order {
 	char key[CLAIM_KEY_SIZE];
 };
 
+static void note_opened(struct cache *cache, const struct tree *tree)
+{
+	const struct record_key key = { tree->remote.hub.id, tree->commit,
+					RECORD_OPENED };
+	auto_json cJSON *record = json_new();
+	struct error ignored;
+
+	store_write(cache->store, &key, tree->remote.is_private, record,
+		    &ignored);
+}
+
 static int admit_parcel(struct cache *cache, const struct parcel *parcel,
 			const char *key, struct error *err)
 {
@@ -257,6 +283,7 @@ static int admit_parcel(struct cache *cache, const struct parcel *parcel,
 	if (claim_write(cache->store, &demand.name, blobs, demand.count, err) <
 	    0)
 		memo_mark(cache->memo, key, UNWRITABLE_MS);
+	note_opened(cache, parcel->tree);
 	cache->admissions++;
 	return 0;
 }
@@ -280,16 +307,38 @@ static int admit(void *arg, struct error *err)
 	return admit_parcel(order->cache, &parcel, order->key, err);
 }
 
+/* The disk may have filled up since room was made. */
+static bool lacks_disk(struct cache *cache, const struct entry *wanted)
+{
+	return wanted && wanted->size > BLOB_SMALL_BYTES &&
+	       !blob_is_present(cache->store,
+				&(struct blob){ .size = wanted->size,
+						.id = wanted->id }) &&
+	       store_free_bytes(cache->store) < wanted->size + HEADROOM_BYTES;
+}
+
+uint64_t quota_limit(const struct cache *cache)
+{
+	return cache->max_bytes;
+}
+
 int quota_admit(struct cache *cache, struct query *query,
 		const struct parcel *parcel, pid_t pid, struct error *err)
 {
 	const struct tree *tree = parcel->tree;
 	char key[CLAIM_KEY_SIZE];
 
+	if (parcel->entry && parcel->entry->size <= BLOB_SMALL_BYTES)
+		return 0;
 	if (!key_of(parcel, key))
 		return error_no_memory(err);
 	hold(cache, parcel, key, pid);
-	if (claim_exists(cache->store, key) || memo_is_marked(cache->memo, key))
+	/* No review will come in time for a command. */
+	if (cache->short_lived)
+		write_uses(cache);
+	if ((claim_exists(cache->store, key) &&
+	     !lacks_disk(cache, parcel->wanted)) ||
+	    memo_is_marked(cache->memo, key))
 		return 0;
 
 	struct order order = { .cache = cache, .remote = tree->remote };

@@ -2,7 +2,8 @@
  * Keeping the cache within cache_max. Room is made for a whole variant before
  * any of it is fetched, by evicting whole variants, least recently used first.
  * Spared are those that a live process, a fetch or the lock file holds, and
- * all while offline. Listings and metadata are small, and are never evicted.
+ * all while offline. Listings, metadata and small files outside variants are
+ * neither counted nor evicted.
  */
 #pragma once
 
@@ -13,7 +14,8 @@
 /* A variant, or one file that is in none. */
 struct parcel {
 	const struct tree *tree;
-	const struct entry *entry; /* NULL for the whole tree */
+	const struct entry *entry;  /* NULL for the whole tree */
+	const struct entry *wanted; /* the file being opened, or NULL */
 };
 
 /*
@@ -22,6 +24,9 @@ struct parcel {
  */
 int quota_admit(struct cache *cache, struct query *query,
 		const struct parcel *parcel, pid_t pid, struct error *err);
+
+/* cache_max, as it applies to this process. */
+uint64_t quota_limit(const struct cache *cache);
 
 /* Grows with each parcel that had to be given room, as an evicted one must. */
 uint64_t quota_admissions(struct cache *cache);

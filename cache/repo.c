@@ -37,15 +37,27 @@ static const cJSON *find_record(const cJSON *record, const char *name,
 	return NULL;
 }
 
-static void add_earlier(const struct errand *errand, cJSON *earlier,
-			const char *commit, const char *head)
+static bool has_record(struct store *store, const char *id, const char *commit,
+		       const char *name)
 {
-	const char *id = json_string(errand->before, "id");
+	const struct record_key key = { id, commit, name };
+	auto_json cJSON *record = id ? store_read(store, &key) : NULL;
 
-	if (id && commit && name_is_commit(commit) &&
-	    !str_equal(commit, head) &&
+	return record != NULL;
+}
+
+/* `proof` names the record that makes the commit worth remembering. */
+static void add_earlier(const struct errand *errand, cJSON *earlier,
+			const char *commit, const char *head, const char *proof)
+{
+	struct store *store = errand->cache->store;
+
+	if (commit && name_is_commit(commit) && !str_equal(commit, head) &&
 	    cJSON_GetArraySize(earlier) < REF_MAX_EARLIER &&
-	    store_has_commit(errand->cache->store, id, commit))
+	    (has_record(store, json_string(errand->before, "id"), commit,
+			proof) ||
+	     has_record(store, json_string(errand->before, "former"), commit,
+			proof)))
 		json_add_string(earlier, NULL, commit);
 }
 
@@ -79,24 +91,14 @@ static int add_refs(const struct errand *errand, cJSON *refs,
 
 		cJSON *earlier = json_add_array(ref, "earlier");
 		add_earlier(errand, earlier, json_string(before, "commit"),
-			    commit);
+			    commit, "tree");
+		/* Those that were only looked at must not crowd these out. */
 		cJSON_ArrayForEach(old, json_array(before, "earlier"))
 			add_earlier(errand, earlier, cJSON_GetStringValue(old),
-				    commit);
+				    commit,
+				    earlier && earlier->child ? RECORD_OPENED :
+								"tree");
 	}
-	return 0;
-}
-
-/* Running jobs still need its commits, so it loses only its refs. */
-static int record_gone(struct errand *errand)
-{
-	const cJSON *before = errand->before;
-
-	errand->is_private = json_is_true(before, "private");
-	json_add_string(errand->record, "id", json_string(before, "id"));
-	json_add_string(errand->record, "type", json_string(before, "type"));
-	json_add_bool(errand->record, "private", errand->is_private);
-	json_add_bool(errand->record, "gone", true);
 	return 0;
 }
 
@@ -112,6 +114,15 @@ static int record_new_name(struct errand *errand, const char *id,
 	return rc;
 }
 
+static const char *former_id(const struct errand *errand, const char *id)
+{
+	const char *last = json_string(errand->before, "id");
+
+	if (last && strcasecmp(last, id) != 0)
+		return last;
+	return json_string(errand->before, "former");
+}
+
 static int fetch_repo(struct errand *errand, struct error *err)
 {
 	struct hub *hub = errand->cache->hub;
@@ -120,8 +131,6 @@ static int fetch_repo(struct errand *errand, struct error *err)
 	struct hub_repo repo;
 
 	int rc = hub_find(hub, &errand->ask, id, &repo, &listed, err);
-	if (rc == -ENOENT && errand->before)
-		return record_gone(errand);
 	if (rc == 0)
 		rc = hub_is_private(hub, &errand->ask, &repo,
 				    &errand->is_private, err);
@@ -129,6 +138,7 @@ static int fetch_repo(struct errand *errand, struct error *err)
 		return rc;
 
 	json_add_string(errand->record, "id", repo.id);
+	json_add_string(errand->record, "former", former_id(errand, repo.id));
 	json_add_string(errand->record, "type", repo_type_name(repo.type));
 	json_add_bool(errand->record, "private", errand->is_private);
 
@@ -168,6 +178,7 @@ static int parse_repo(const struct document *document, const cJSON *record,
 {
 	const cJSON *refs = json_array(record, "refs"), *ref;
 	const char *id = json_string(record, "id");
+	const char *former = json_string(record, "former");
 	size_t size = sizeof(struct repo) +
 		      (size_t)cJSON_GetArraySize(refs) * sizeof(struct ref);
 	auto_free struct repo *repo = calloc(1, size);
@@ -175,7 +186,8 @@ static int parse_repo(const struct document *document, const cJSON *record,
 	if (!repo)
 		return error_no_memory(err);
 	repo->remote.is_private = json_is_true(record, "private");
-	repo->gone = json_is_true(record, "gone");
+	if (former && name_is_repo(former))
+		STR_COPY(repo->remote.former_id, former);
 
 	bool sound = id && name_is_repo(id) &&
 		     STR_COPY(repo->remote.hub.id, id) &&
@@ -210,12 +222,12 @@ static int get_after_miss(struct cache *cache, struct query *query,
 	STR_FORMAT(key, "missed %s", document->owner);
 	str_lower(key);
 
-	bool lately = memo_is_marked(cache->memo, key);
-	int64_t max_age_ms = lately ? MIN(MISS_MS, cache->refresh_ms) : 0;
-	int rc = document_get_fresh(cache, query, document, max_age_ms, value,
-				    err);
-	if (rc == 0 && !lately)
-		memo_mark(cache->memo, key, MISS_MS);
+	if (memo_is_marked(cache->memo, key))
+		return document_get(cache, query, document, value, err);
+
+	int rc = document_get_fresh(cache, query, document, 0, value, err);
+	if (rc == 0 || rc == -ENOENT)
+		memo_mark(cache->memo, key, MIN(MISS_MS, cache->refresh_ms));
 	return rc;
 }
 

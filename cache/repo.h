@@ -9,6 +9,7 @@
 /* Where a repository's contents are to be asked for. */
 struct remote {
 	struct hub_repo hub;
+	char former_id[REPO_ID_SIZE]; /* that it was cached under, or "" */
 	bool is_private;
 };
 
@@ -23,7 +24,6 @@ struct ref {
 
 struct repo {
 	struct remote remote; /* under its present name */
-	bool gone;	      /* deleted or hidden since it was cached */
 	size_t ref_count;
 	struct ref refs[]; /* branches before tags */
 };

@@ -1,9 +1,9 @@
 #include <stdio.h>
-#include <strings.h>
 #include <time.h>
 
 #include "base/log.h"
 #include "base/str.h"
+#include "cache/quota.h"
 #include "cache/upkeep.h"
 #include "cli/session.h"
 #include "resolver/revision.h"
@@ -12,6 +12,7 @@ struct tour {
 	struct session *session;
 	cJSON *items;		 /* NULL unless the report is JSON */
 	struct kernel_name name; /* to remove; with no rev, every commit */
+	struct strings ids;	 /* that it has had */
 	struct strings commits;	 /* or their beginnings */
 	size_t matches;
 	int status;
@@ -54,7 +55,7 @@ static bool list_one(void *tour, const struct cached *cached)
 
 static bool is_named(const struct tour *tour, const struct cached *cached)
 {
-	if (strcasecmp(cached->id, tour->name.id) != 0)
+	if (!strings_contain_nocase(&tour->ids, cached->id))
 		return false;
 	for (size_t i = 0; i < tour->commits.count; i++)
 		if (str_after(cached->commit, tour->commits.items[i]))
@@ -85,13 +86,15 @@ static bool remove_one(void *arg, const struct cached *cached)
 static void find_commits(struct tour *tour)
 {
 	auto_query struct query query = { .patience = PATIENCE_NONE };
-	struct kernel_name *name = &tour->name;
+	const struct kernel_name *name = &tour->name;
 	const struct repo *repo;
 	const struct ref *ref = NULL;
 
+	strings_add(&tour->ids, name->id);
 	if (repo_get(tour->session->resolver->cache, &query, name->id,
 		     FRESH_ANY, &repo, &query.err) == 0) {
-		STR_COPY(name->id, repo->remote.hub.id);
+		strings_add(&tour->ids, repo->remote.hub.id);
+		strings_add(&tour->ids, repo->remote.former_id);
 		ref = revision_select_ref(repo, name->rev);
 	}
 	if (!ref && name_is_like_commit(name->rev))
@@ -125,6 +128,7 @@ static int remove_named(struct tour *tour, struct upkeep_totals *totals,
 		rc = upkeep_visit(tour->session->resolver->cache, remove_one,
 				  tour, totals, err);
 		freed += totals->freed_size;
+		strings_clear(&tour->ids);
 		strings_clear(&tour->commits);
 		if (rc == 0 && tour->matches == 0) {
 			log_error(
@@ -174,13 +178,13 @@ static int tend(struct session *session)
 	if (rc < 0)
 		return exit_refused(&err);
 	if (!has_option(arguments, OPTION_JSON)) {
-		show_totals(&totals, arguments->settings.cache_max);
+		show_totals(&totals, quota_limit(cache));
 		return tour.status;
 	}
 	json_add_number(json, "size", totals.size);
 	json_add_number(json, "spared_size", totals.spared_size);
 	json_add_number(json, "freed_size", totals.freed_size);
-	json_add_number(json, "cache_max", arguments->settings.cache_max);
+	json_add_number(json, "cache_max", quota_limit(cache));
 	return print_json(json, tour.status);
 }
 

@@ -22,6 +22,7 @@ struct checkup {
 	int token_result; /* of reading it, and then of using it */
 	struct error token_trouble;
 	bool token_was_tried;
+	bool has_cache;
 };
 
 /* Each check leaves its finding, and any advice, in finding->text. */
@@ -123,6 +124,7 @@ static enum health check_cache(struct checkup *checkup, struct error *finding)
 			    finding->code == EINVAL ?
 				    "" :
 				    "; choose another with cache=");
+	checkup->has_cache = true;
 	if (access(settings->cache, W_OK) < 0)
 		return FIND(finding,
 			    settings->offline ? HEALTH_WARNING : HEALTH_FAILED,
@@ -141,6 +143,21 @@ static enum health check_cache(struct checkup *checkup, struct error *finding)
 		    settings->cache);
 }
 
+/* The lock file, the seeds and the trusted root are read as a mount would. */
+static enum health check_settings(struct checkup *checkup,
+				  struct error *finding)
+{
+	AUTO(resolver_close) struct resolver *resolver = NULL;
+
+	if (checkup->token_result < 0 || !checkup->has_cache)
+		return FIND(finding, HEALTH_WARNING,
+			    "not tried without a cache and a readable token");
+	if (resolver_open(checkup->settings, RESOLVER_FOR_COMMAND, &resolver,
+			  finding) < 0)
+		return HEALTH_FAILED;
+	return FIND(finding, HEALTH_OK, "the files that they name can be read");
+}
+
 static enum health check_endpoint(struct checkup *checkup,
 				  struct error *finding)
 {
@@ -148,7 +165,7 @@ static enum health check_endpoint(struct checkup *checkup,
 					    .brief = true };
 	const struct settings *settings = checkup->settings;
 	struct hub *hub;
-	bool trusted;
+	bool trusted = false;
 
 	if (settings->offline)
 		return FIND(finding, HEALTH_OK, "offline, so %s was not asked",
@@ -160,6 +177,8 @@ static enum health check_endpoint(struct checkup *checkup,
 	int rc = hub_is_trusted(hub, &ask, "kernels-community", &trusted,
 				finding);
 	hub_free(hub);
+	if (rc == -ENOENT)
+		rc = 0;
 	if (rc == -EACCES && checkup->token[0])
 		checkup->token_result =
 			error_copy(&checkup->token_trouble, finding);
@@ -200,7 +219,8 @@ static int run_doctor(struct arguments *arguments)
 	} checks[] = {
 		{ "fuse", check_fuse },		{ "linux", check_linux },
 		{ "gpus", check_gpus },		{ "cache", check_cache },
-		{ "endpoint", check_endpoint }, { "token", check_token }
+		{ "settings", check_settings }, { "endpoint", check_endpoint },
+		{ "token", check_token }
 	};
 	static const char *const verdicts[] = { "ok", "warning", "failed" };
 	const struct settings *settings = &arguments->settings;

@@ -242,10 +242,7 @@ static void print_local_kernel(const struct root *root,
 /* The setting also follows the environment, which is not asking. */
 static bool asks_for_offline(const struct settings *settings)
 {
-	for (size_t i = 0; i < settings->given.count; i++)
-		if (str_after(settings->given.items[i], "offline="))
-			return settings->offline;
-	return false;
+	return settings_has(settings, "offline") && settings->offline;
 }
 
 static void print_lines(const struct root *root, bool offline)

@@ -42,7 +42,7 @@ static int keep(struct session *session, const struct gathered *gathered,
 
 	STR_FORMAT(label, "%s %s", name, gathered->build->name);
 	if (quota_keep(session->resolver->cache,
-		       &(struct parcel){ gathered->build->tree, NULL }, label,
+		       &(struct parcel){ .tree = gathered->build->tree }, label,
 		       err) == 0)
 		return 0;
 	/* Nothing is ever evicted from a cache that is read-only. */

@@ -108,6 +108,7 @@ static void gather_every_variant(struct gathering *gathering,
 	struct session *session = gathering->session;
 	const struct strings *named =
 		&session->arguments->options[OPTION_VARIANT];
+	bool found = false;
 	struct walk builds = { session->resolver, resolution, "build", { 0 } };
 	auto_query struct query query = { 0 };
 
@@ -126,10 +127,18 @@ static void gather_every_variant(struct gathering *gathering,
 		const struct entry *entry = &builds.spot.tree->entries[i];
 		struct variant variant;
 
-		if (entry->is_dir && variant_parse(entry->name, &variant))
+		if (entry->is_dir && variant_parse(entry->name, &variant)) {
 			gather_variant(gathering, trail, resolution,
 				       entry->name);
+			found = true;
+		}
 	}
+	if (found)
+		return;
+	error_format(&query.err, ENOENT,
+		     "%s@%s has no variant under build/ that kernelsfs knows",
+		     trail->name->id, trail->name->rev);
+	fail(gathering, trail, &query.err);
 }
 
 static int check_trail(const struct trail *trail, struct error *err)
@@ -218,7 +227,7 @@ static int haul_step(struct query *query)
 {
 	struct haul *haul = query->context;
 	int rc = quota_admit(haul->resolver->cache, query,
-			     &(struct parcel){ haul->build->tree, NULL },
+			     &(struct parcel){ .tree = haul->build->tree },
 			     getpid(), &query->err);
 
 	if (rc < 0)

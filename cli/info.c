@@ -97,7 +97,7 @@ static int library_step(struct query *query)
 	const struct content content = build_content(build, build->library);
 	char subject[CONTENT_SUBJECT_SIZE];
 	int rc = quota_admit(resolver->cache, query,
-			     &(struct parcel){ build->tree, NULL }, getpid(),
+			     &(struct parcel){ .tree = build->tree }, getpid(),
 			     &query->err);
 
 	if (rc < 0)

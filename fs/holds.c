@@ -33,7 +33,8 @@ int holds_admit(struct visit *visit, const struct spot *spot)
 {
 	struct resolver *resolver = visit->mount->resolver;
 	const struct parcel parcel = { spot->tree,
-				       spot->in_build ? NULL : spot->entry };
+				       spot->in_build ? NULL : spot->entry,
+				       spot->entry };
 	struct query *query = &visit->query;
 
 	if (spot->in_build && entry_is_metadata(spot->entry))

@@ -130,7 +130,7 @@ static int resolve_for_caller(struct visit *visit, struct wish *wish,
 	announce(visit, resolution, answer);
 	if (resolution->chosen)
 		quota_hold(mount->resolver->cache,
-			   &(struct parcel){ resolution->build.tree, NULL },
+			   &(struct parcel){ .tree = resolution->build.tree },
 			   visit->caller->id.pid);
 	return 0;
 }

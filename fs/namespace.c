@@ -212,6 +212,25 @@ static int list_served(struct lister *lister, const char *org, mode_t mode)
 	return rc;
 }
 
+/* The client reads every version that is listed, and stops at a refusal. */
+static bool can_be_read(struct visit *visit, const struct repo *repo,
+			const struct ref *ref)
+{
+	struct resolver *resolver = visit->mount->resolver;
+	struct kernel_name name = visit->place.name;
+	const struct tree *root;
+	struct error ignored;
+
+	STR_COPY(name.rev, ref->name);
+	if (lock_find(resolver->lock, &name))
+		return true;
+	if (resolver->settings->locked)
+		return false;
+	return !resolver->settings->offline || ref->earlier_count > 0 ||
+	       tree_get(resolver->cache, &visit->query, &repo->remote,
+			ref->commit, "", &root, &ignored) == 0;
+}
+
 /* The lock file may pin a version that the Hub has since dropped. */
 static int list_refs(struct lister *lister)
 {
@@ -225,7 +244,8 @@ static int list_refs(struct lister *lister)
 	if (rc < 0)
 		return rc;
 	for (size_t i = 0; i < repo->ref_count; i++)
-		fits &= strings_add(&names, repo->refs[i].name);
+		if (can_be_read(visit, repo, &repo->refs[i]))
+			fits &= strings_add(&names, repo->refs[i].name);
 	for (size_t i = 0; lock && i < lock->count; i++)
 		if (strcasecmp(lock->entries[i].name.id,
 			       visit->place.name.id) == 0)

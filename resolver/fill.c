@@ -2,7 +2,9 @@
 
 #include "base/log.h"
 #include "base/str.h"
+#include "cache/quota.h"
 
+#define KEY_SIZE (DIGEST_HEX_SIZE + 32)
 #define AGAIN_AFTER_MS 30000
 
 /* Whether the entry is settled, for good or ill. */
@@ -58,7 +60,7 @@ struct errand {
 	struct remote remote;
 	char commit[COMMIT_SIZE];
 	char variant[VARIANT_SIZE];
-	char key[DIGEST_HEX_SIZE + 8];
+	char key[KEY_SIZE];
 	struct fill fill;
 };
 
@@ -97,10 +99,12 @@ static void errand_start(void *arg)
 
 void fill_in_background(struct resolver *resolver, const struct build *build)
 {
-	char hex[DIGEST_HEX_SIZE], key[DIGEST_HEX_SIZE + 8];
+	char hex[DIGEST_HEX_SIZE], key[KEY_SIZE];
 
 	digest_to_hex(&build->tree->fingerprint, hex);
-	STR_FORMAT(key, "fill %s", hex);
+	/* It may have been evicted, and then admitted again. */
+	STR_FORMAT(key, "fill %s %ju", hex,
+		   (uintmax_t)quota_admissions(resolver->cache));
 
 	if (memo_is_marked(resolver->memo, key))
 		return;

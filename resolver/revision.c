@@ -6,6 +6,8 @@
 #include "resolver/lock.h"
 #include "resolver/range.h"
 
+#define SURE_DIGITS 12
+
 static int check_trust(struct resolver *resolver, struct query *query,
 		       const char *id, struct error *err)
 {
@@ -130,18 +132,30 @@ static bool is_unlisted(const char *rev)
 	return str_after(rev, "refs/pr/") || name_is_like_commit(rev);
 }
 
+/* Only a prefix too long to be ambiguous is taken without asking the Hub. */
+static bool complete_commit(const struct repo *repo, const char *prefix,
+			    char commit[COMMIT_SIZE])
+{
+	for (size_t i = 0; strlen(prefix) >= SURE_DIGITS && i < repo->ref_count;
+	     i++) {
+		const struct ref *ref = &repo->refs[i];
+
+		if (str_after(ref->commit, prefix))
+			return str_copy(commit, COMMIT_SIZE, ref->commit);
+		for (size_t j = 0; j < ref->earlier_count; j++)
+			if (str_after(ref->earlier[j], prefix))
+				return str_copy(commit, COMMIT_SIZE,
+						ref->earlier[j]);
+	}
+	return false;
+}
+
 static int no_such_revision(const struct repo *repo,
 			    const struct kernel_name *name, struct error *err)
 {
 	bool wants_tag = range_begins(name->rev);
 	char known[256] = "";
 
-	if (repo->gone)
-		return error_set(
-			err, ENOENT,
-			"%s@%s: the Hub no longer shows this "
-			"repository; a cached commit can still be named",
-			name->id, name->rev);
 	for (size_t i = 0; i < repo->ref_count; i++) {
 		const struct ref *ref = &repo->refs[i];
 
@@ -160,6 +174,43 @@ static int no_such_revision(const struct repo *repo,
 		err, ENOENT, "%s@%s: the %s repository has %s; its refs are %s",
 		name->id, name->rev, repo_type_name(repo->remote.hub.type),
 		lacks, *known ? known : "none");
+}
+
+static bool is_floating_match(const struct ref *ref, const char *rev)
+{
+	if (range_begins(rev))
+		return ref->is_tag && range_matches(rev, ref->name);
+	return str_equal(rev, "latest") && !ref->is_tag &&
+	       version_branch_number(ref->name) >= 0;
+}
+
+/*
+ * Offline, "latest" and a range mean the highest that is cached, as they would
+ * have if the refs had not been refreshed on the way.
+ */
+static void add_lower_matches(struct revision *revision, const char *rev)
+{
+	const struct repo *repo = revision->repo;
+	struct ref *widened = &revision->widened;
+	const struct ref *above = revision->ref;
+
+	*widened = *above;
+	revision->ref = widened;
+	while (above && widened->earlier_count < REF_MAX_EARLIER) {
+		const struct ref *next = NULL;
+
+		for (const struct ref *ref = repo->refs;
+		     ref < repo->refs + repo->ref_count; ref++)
+			if (is_floating_match(ref, rev) &&
+			    range_compare_tags(ref->name, above->name) < 0 &&
+			    (!next ||
+			     range_compare_tags(ref->name, next->name) > 0))
+				next = ref;
+		if (next)
+			str_copy(widened->earlier[widened->earlier_count++],
+				 COMMIT_SIZE, next->commit);
+		above = next;
+	}
 }
 
 static int find_on_hub(struct resolver *resolver, struct query *query,
@@ -181,6 +232,9 @@ static int find_on_hub(struct resolver *resolver, struct query *query,
 	}
 
 	revision->ref = revision_select_ref(*repo, name->rev);
+	if (!revision->ref &&
+	    complete_commit(*repo, name->rev, revision->commit))
+		return 0;
 	if (!revision->ref && is_unlisted(name->rev)) {
 		rc = repo_get_revision(resolver->cache, query, *repo, name->rev,
 				       revision->commit, err);
@@ -197,6 +251,8 @@ static int find_on_hub(struct resolver *resolver, struct query *query,
 	if (!revision->ref)
 		return no_such_revision(*repo, name, err);
 	STR_COPY(revision->commit, revision->ref->commit);
+	if (resolver->settings->offline)
+		add_lower_matches(revision, name->rev);
 	return 0;
 }
 

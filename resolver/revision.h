@@ -9,6 +9,7 @@ struct revision {
 	const struct repo *repo;
 	const struct ref *ref; /* NULL if REV was no branch or tag */
 	char commit[COMMIT_SIZE];
+	struct ref widened; /* what `ref` may point to */
 };
 
 /*

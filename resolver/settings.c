@@ -324,6 +324,17 @@ int settings_apply(struct settings *settings, const char *text,
 			    text[length] ? text + length + 1 : NULL, err);
 }
 
+bool settings_has(const struct settings *settings, const char *name)
+{
+	for (size_t i = 0; i < settings->given.count; i++) {
+		const char *rest = str_after(settings->given.items[i], name);
+
+		if (rest && *rest == '=')
+			return true;
+	}
+	return false;
+}
+
 void settings_init(struct settings *settings)
 {
 	*settings = (struct settings){

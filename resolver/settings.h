@@ -66,6 +66,9 @@ int settings_set(struct settings *settings, const char *name, const char *value,
 int settings_apply(struct settings *settings, const char *text,
 		   struct error *err);
 
+/* Whether a setting was given, and is not merely at its default. */
+bool settings_has(const struct settings *settings, const char *name);
+
 /* Fills in the endpoint and the cache if they were not given. */
 int settings_finish(struct settings *settings, struct error *err);
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/counters.h"
 #include "base/str.h"
 
 #define MAX_REDIRECTS 10
@@ -154,6 +155,10 @@ static int follow(struct effort *effort, struct error *err)
 			return rc;
 		rc = http_get(effort->request.alone ? hub->bulk : hub->http,
 			      &effort->request, &call->reply, err);
+		counters[call->is_file ? COUNTER_FILE_REQUESTS :
+					 COUNTER_API_REQUESTS] +=
+			call->reply.connected;
+		counters[COUNTER_RATE_LIMITED] += call->reply.status == 429;
 		effort->ever_connected |= call->reply.connected &&
 					  !is_redirect(call->reply.status);
 		if (rc < 0 || !is_redirect(call->reply.status))

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/counters.h"
 #include "base/env.h"
 #include "base/pool.h"
 #include "base/str.h"
@@ -210,6 +211,7 @@ static size_t take_body(char *data, size_t one, size_t length, void *arg)
 	exchange->sink_result = request->sink(request->sink_arg, reply->offset,
 					      data, length, exchange->err);
 	reply->offset += length;
+	counters[COUNTER_RECEIVED_BYTES] += length;
 	return exchange->sink_result < 0 ? 0 : length;
 }
 

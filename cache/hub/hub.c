@@ -267,10 +267,9 @@ int hub_is_trusted(struct hub *hub, const struct hub_ask *ask, const char *org,
 
 	STR_FORMAT(url, "%s/api/organizations/%s/overview", hub->endpoint, org);
 	int rc = get_json(hub, &call, &overview, err);
-	/* A user's namespace is no organisation. */
-	if (rc < 0 && rc != -ENOENT)
+	if (rc < 0)
 		return rc;
-	if (rc == 0 && !cJSON_IsObject(overview))
+	if (!cJSON_IsObject(overview))
 		return malformed(hub, ask, "is not an organisation", err);
 	*trusted = json_is_true(overview, "trustedKernelPublisher");
 	return 0;

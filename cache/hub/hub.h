@@ -59,6 +59,7 @@ int hub_is_private(struct hub *hub, const struct hub_ask *ask,
 		   const struct hub_repo *repo, bool *is_private,
 		   struct error *err);
 
+/* -ENOENT if it is no organisation, as a user's namespace is not. */
 int hub_is_trusted(struct hub *hub, const struct hub_ask *ask, const char *org,
 		   bool *trusted, struct error *err);
 

@@ -280,3 +280,22 @@ uint64_t store_free_bytes(struct store *store)
 		return UINT64_MAX;
 	return (uint64_t)st.f_bavail * st.f_frsize;
 }
+
+uint64_t store_noted_quota(struct store *store)
+{
+	auto_buffer struct buffer text = { 0 };
+	uint64_t bytes = 0;
+
+	if (file_read_at(store->fd, "cache_max", 32, &text) == 0)
+		str_to_number(str_trim(text.data), &bytes);
+	return bytes;
+}
+
+void store_note_quota(struct store *store, uint64_t bytes)
+{
+	struct error ignored;
+	char text[32];
+
+	STR_FORMAT(text, "%" PRIu64 "\n", bytes);
+	temp_replace(store, "cache_max", text, &ignored);
+}

@@ -67,3 +67,7 @@ int claims_review_holds(struct store *store, struct strings *held,
 
 /* The bytes that the cache's filesystem has left. */
 uint64_t store_free_bytes(struct store *store);
+
+/* The cache_max of the last mount. 0 if none has been noted. */
+uint64_t store_noted_quota(struct store *store);
+void store_note_quota(struct store *store, uint64_t bytes);

@@ -139,22 +139,6 @@ int store_write(struct store *store, const struct record_key *key,
 	return rc;
 }
 
-bool store_has_commit(struct store *store, const char *id, const char *commit)
-{
-	const struct record_key key = { id, commit, "" };
-	char path[PATH_MAX];
-
-	for (int is_private = 0; is_private <= 1; is_private++) {
-		record_path(scope_for(store, is_private), &key, path);
-		if (faccessat(store->fd, path, F_OK, 0) == 0)
-			return true;
-		for (size_t i = 0; i < store->seed_count; i++)
-			if (faccessat(store->seeds[i].fd, path, F_OK, 0) == 0)
-				return true;
-	}
-	return false;
-}
-
 void store_note_served(struct store *store, const char *org, const char *entry,
 		       bool is_private)
 {

@@ -43,9 +43,6 @@ cJSON *store_read(struct store *store, const struct record_key *key);
 int store_write(struct store *store, const struct record_key *key,
 		bool is_private, const cJSON *json, struct error *err);
 
-/* Whether anything is recorded about a commit. */
-bool store_has_commit(struct store *store, const char *id, const char *commit);
-
 /* Notes that ORG/`entry` ("NAME@REV") has been served, for store_list. */
 void store_note_served(struct store *store, const char *org, const char *entry,
 		       bool is_private);

@@ -11,6 +11,7 @@ from harness import needs
 from harness.files import files_holding, read_tree
 from harness.process import run, wait_until
 from harness.publisher import CPU
+from hub import faults
 
 MIB = 1 << 20
 ROOM_FOR_TWO = "cache_max=2.5M"
@@ -230,3 +231,16 @@ def test_verify_drops_only_what_is_bad(kernelsfs, kernels):
     assert (library.exists(), record.exists()) == (False, False)
     assert cached(kernelsfs, kernels) == [kernels[1].id]
     assert kernelsfs.command("verify").returncode == 0
+
+
+def test_a_second_try_at_a_fetch_holds_its_build_at_once(
+    kernelsfs, hub, kernels, background, release
+):
+    assert kernelsfs.command("info", kernels[0].ref).returncode == 0
+    hub.inject(r"late\.py$", faults.stall(release))
+    fetching = background.submit(kernelsfs.command, "fetch", kernels[0].ref)
+    wait_until(lambda: hub.log.requests(r"late\.py$"), "the fetch to stall")
+    assert kernelsfs.command("cache", "gc", "--cache-max=1").returncode == 0
+    release.set()
+    assert fetching.result(timeout=30).returncode == 0
+    assert kernelsfs.command("fetch", "--offline", kernels[0].ref).returncode == 0

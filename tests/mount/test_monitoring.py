@@ -103,6 +103,7 @@ def test_doctor_goes_on_past_each_fault(kernelsfs, hub, cuda):
 
 def test_doctor_tells_a_bad_token_from_a_bad_endpoint(kernelsfs):
     needs.fuse()
+    assert list(doctor(kernelsfs, "--lock", "absent")[1]) == ["settings"]
     kernelsfs.env["HF_TOKEN"] = "hf_expired"
     assert list(doctor(kernelsfs)[1]) == ["token"]
 
