@@ -126,6 +126,23 @@ static int take_flags(char **argv, struct mount_arguments *arguments,
 	return 0;
 }
 
+static int adapt_to_descriptor(struct mount_arguments *arguments,
+			       struct error *err)
+{
+	struct settings *settings = &arguments->common.settings;
+	/*
+	 * Requests name their callers in the PID namespace of whoever mounted.
+	 * In ours, the same numbers can be quite other processes.
+	 */
+	int rc = settings_apply(settings, "nocaller", err);
+
+	/* Apptainer adds -f, in libfuse's sense of it. */
+	if (rc == 0 && arguments->fake)
+		rc = settings_apply(settings, "foreground", err);
+	arguments->fake = false;
+	return rc;
+}
+
 static int parse(char **argv, struct mount_arguments *arguments,
 		 struct error *err)
 {
@@ -137,6 +154,8 @@ static int parse(char **argv, struct mount_arguments *arguments,
 		rc = arguments_parse(&command_mount, argv, common, err);
 	if (rc < 0 || common->wants_help)
 		return rc;
+	if (mountpoint_is_descriptor(common->operands.items[1]))
+		rc = adapt_to_descriptor(arguments, err);
 	for (size_t i = 0; i < lists.count && rc == 0; i++)
 		rc = apply_options(arguments, lists.items[i], err);
 	if (rc == 0 && common->settings.endpoint[0])

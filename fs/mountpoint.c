@@ -9,6 +9,9 @@
 
 #include "base/str.h"
 
+#define DESCRIPTOR_PREFIX "/dev/fd/"
+#define FUSE_DEVICE makedev(10, 229)
+
 /* `path` need not exist yet; the part of it that does is resolved. */
 static bool is_under(const char *path, const char *dir)
 {
@@ -27,6 +30,33 @@ static bool is_under(const char *path, const char *dir)
 	return rest && (*rest == '\0' || *rest == '/');
 }
 
+bool mountpoint_is_descriptor(const char *dir)
+{
+	const char *rest = str_after(dir, DESCRIPTOR_PREFIX);
+	uint64_t fd;
+
+	return rest && str_to_number(rest, &fd);
+}
+
+static int check_descriptor(const char *path, char dir[PATH_MAX],
+			    struct error *err)
+{
+	uint64_t fd = 0;
+	struct stat st;
+
+	str_to_number(str_after(path, DESCRIPTOR_PREFIX), &fd);
+	/* A daemon replaces the three standard descriptors. */
+	if (fd <= STDERR_FILENO || fd > INT_MAX || fstat((int)fd, &st) < 0 ||
+	    !S_ISCHR(st.st_mode) || st.st_rdev != FUSE_DEVICE)
+		return error_set(err, EBADF,
+				 "cannot mount on %s: it is not an open "
+				 "/dev/fuse above descriptor 2; name a "
+				 "directory instead",
+				 path);
+	str_format(dir, PATH_MAX, DESCRIPTOR_PREFIX "%d", (int)fd);
+	return 0;
+}
+
 int mountpoint_check(const struct mount_order *order, char dir[PATH_MAX],
 		     struct error *err)
 {
@@ -35,6 +65,8 @@ int mountpoint_check(const struct mount_order *order, char dir[PATH_MAX],
 					  settings->token_file };
 	struct stat st;
 
+	if (mountpoint_is_descriptor(order->dir))
+		return check_descriptor(order->dir, dir, err);
 	if (!realpath(order->dir, dir) || stat(dir, &st) < 0) {
 		if (errno == ENOTCONN)
 			return error_set(err, ENOTCONN,
@@ -126,13 +158,23 @@ int mountpoint_mount(struct mountpoint *mountpoint,
 	}
 	mountpoint->fd = fuse_session_fd(mountpoint->session);
 	mountpoint->device = device_at(mountpoint->dir);
+	/* An inherited descriptor would pass on to every program that we run.
+	 */
+	fcntl(mountpoint->fd, F_SETFD, FD_CLOEXEC);
 	return 0;
+}
+
+/* After a lazy unmount, the directory may hold somebody else's mount. */
+static bool is_at_its_directory(const struct mountpoint *mountpoint)
+{
+	return !mountpoint_is_descriptor(mountpoint->dir) &&
+	       device_at(mountpoint->dir) == mountpoint->device;
 }
 
 /* A remount that changes nothing does it, and locks no directory for that. */
 bool mountpoint_shrink(const struct mountpoint *mountpoint)
 {
-	if (device_at(mountpoint->dir) != mountpoint->device)
+	if (!is_at_its_directory(mountpoint))
 		return false;
 
 	auto_close int context = (int)syscall(SYS_fspick, AT_FDCWD,
@@ -144,9 +186,7 @@ bool mountpoint_shrink(const struct mountpoint *mountpoint)
 
 void mountpoint_unmount(struct mountpoint *mountpoint)
 {
-	/* After a lazy unmount, the directory may hold somebody else's mount.
-	 */
-	if (device_at(mountpoint->dir) == mountpoint->device)
+	if (is_at_its_directory(mountpoint))
 		fuse_session_unmount(mountpoint->session);
 	mountpoint_leave(mountpoint);
 }

@@ -19,6 +19,12 @@ struct mount_order {
 	const struct strings *kernel_options; /* such as noexec */
 };
 
+/*
+ * Whether `dir` is /dev/fd/N, which stands for a FUSE connection that another
+ * program has mounted, at a place that it does not tell, and will unmount.
+ */
+bool mountpoint_is_descriptor(const char *dir);
+
 /* Finds the directory, and checks that it can be mounted on. */
 int mountpoint_check(const struct mount_order *order, char dir[PATH_MAX],
 		     struct error *err);

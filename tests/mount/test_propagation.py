@@ -104,8 +104,6 @@ class Node:
         shutil.copy(DEPLOY / "kernelsfs-node", image)
         self._namespace = Namespace(kernelsfs.folder, kernelsfs.env)
         self._namespace.run("mount", "--bind", "--make-shared", self.disk, self.disk)
-        # Its copies of other tests' mounts would keep their daemons running.
-        self._namespace.run("umount", "-alct", "fuse.kernelsfs", check=False)
         self.pid = self._namespace.pid
         self.env = self._namespace.env | {"PATH": f"{image}:{kernelsfs.env['PATH']}"}
 
