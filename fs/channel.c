@@ -60,6 +60,11 @@ static ssize_t channel_read(int fd, void *data, size_t size, void *mount)
 {
 	const struct fuse_in_header *request = data;
 
+	/*
+	 * A killed reader cannot fault a page in, and the kernel then fails the
+	 * request rather than keep it. libfuse 3.18's buffers come untouched.
+	 */
+	memset(data, 0, size < PATH_MAX ? size : PATH_MAX);
 	for (;;) {
 		ssize_t length = journal ?
 					 journal_read(journal, fd, data, size) :
