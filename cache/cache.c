@@ -7,7 +7,7 @@
 /* Each thread has one request out, so these also bound the connections. */
 #define LOOKUP_THREADS 16
 #define DOWNLOAD_THREADS 24
-#define PREFETCH_THREADS 48
+#define PREFETCH_THREADS 64
 #define CHECK_THREADS 4
 
 DEFINE_CLEANUP(struct cache *, cache_close)
@@ -88,6 +88,11 @@ int cache_spare_commit(struct cache *cache, const char *commit,
 	return strings_add(&cache->locked_commits, commit) ?
 		       0 :
 		       error_no_memory(err);
+}
+
+bool cache_is_removed(struct cache *cache)
+{
+	return store_is_removed(cache->store);
 }
 
 void cache_cancel(struct cache *cache)

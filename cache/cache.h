@@ -37,6 +37,9 @@ int cache_open(const struct cache_config *config, struct cache **out,
 int cache_spare_commit(struct cache *cache, const char *commit,
 		       struct error *err);
 
+/* Whether its directory has been removed, so that it must be opened anew. */
+bool cache_is_removed(struct cache *cache);
+
 /* Makes all fetches, now and to come, fail with -ECANCELED. */
 void cache_cancel(struct cache *cache);
 

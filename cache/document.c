@@ -354,7 +354,7 @@ int document_get_current(struct cache *cache, struct query *query,
 		return await(cache, query, document, NULL, query->patience,
 			     value, err);
 	if (is_fresh(copy, query, cache->refresh_ms) ||
-	    query->patience == PATIENCE_NONE)
+	    (cache->short_lived && query->patience == PATIENCE_NONE))
 		return hand_out(copy, value, err);
 	/* For a command, refresh=0 says that nothing older will do. */
 	if (cache->short_lived && cache->refresh_ms == 0 && !cache->offline)

@@ -22,19 +22,46 @@ static struct document repo_document(const char *id)
 	return document;
 }
 
-static const cJSON *find_record(const cJSON *record, const char *name,
-				bool is_tag)
+/* The refs of the record that is being replaced, sorted for searching. */
+struct old_refs {
+	const cJSON **items;
+	size_t count;
+};
+
+static int compare_refs(const void *left, const void *right)
 {
-	const cJSON *ref;
+	const cJSON *a = *(const cJSON *const *)left,
+		    *b = *(const cJSON *const *)right;
+	int order = json_is_true(a, "tag") - json_is_true(b, "tag");
 
-	cJSON_ArrayForEach(ref, json_array(record, "refs")) {
-		const char *other = json_string(ref, "name");
+	return order ? order :
+		       strcmp(json_string(a, "name"), json_string(b, "name"));
+}
 
-		if (other && str_equal(other, name) &&
-		    json_is_true(ref, "tag") == is_tag)
-			return ref;
-	}
-	return NULL;
+static bool index_old_refs(const cJSON *record, struct old_refs *old)
+{
+	const cJSON *refs = json_array(record, "refs"), *ref;
+
+	old->items =
+		calloc((size_t)cJSON_GetArraySize(refs) + 1, sizeof(cJSON *));
+	if (!old->items)
+		return false;
+	cJSON_ArrayForEach(ref, refs)
+		if (json_string(ref, "name"))
+			old->items[old->count++] = ref;
+	qsort(old->items, old->count, sizeof(cJSON *), compare_refs);
+	return true;
+}
+
+static const cJSON *find_old_ref(const struct old_refs *old, const cJSON *ref)
+{
+	const cJSON *const *found =
+		json_string(ref, "name") && json_has(ref, "tag") ?
+			bsearch(&ref, old->items, old->count, sizeof(cJSON *),
+				compare_refs) :
+			NULL;
+
+	return found ? *found : NULL;
 }
 
 static bool has_record(struct store *store, const char *id, const char *commit,
@@ -64,8 +91,13 @@ static void add_earlier(const struct errand *errand, cJSON *earlier,
 static int add_refs(const struct errand *errand, cJSON *refs,
 		    const cJSON *listed, bool is_tag, struct error *err)
 {
+	struct old_refs old_refs = { 0 };
 	const cJSON *item, *old;
 
+	if (!index_old_refs(errand->before, &old_refs))
+		return error_no_memory(err);
+
+	auto_free const cJSON **index = old_refs.items;
 	if (cJSON_GetArraySize(listed) > MAX_REFS)
 		return error_set(err, EFBIG,
 				 "%s has more than the limit of %d refs",
@@ -83,12 +115,12 @@ static int add_refs(const struct errand *errand, cJSON *refs,
 		if (strlen(name) >= REV_SIZE || !str_is_printable(name))
 			continue;
 
-		const cJSON *before = find_record(errand->before, name, is_tag);
 		cJSON *ref = json_add_object(refs, NULL);
 		json_add_string(ref, "name", name);
 		json_add_bool(ref, "tag", is_tag);
 		json_add_string(ref, "commit", commit);
 
+		const cJSON *before = find_old_ref(&old_refs, ref);
 		cJSON *earlier = json_add_array(ref, "earlier");
 		add_earlier(errand, earlier, json_string(before, "commit"),
 			    commit, "tree");

@@ -234,7 +234,7 @@ static void detach(int keep_one, int keep_other)
 {
 	unsigned int low = (unsigned int)MIN(keep_one, keep_other);
 	unsigned int high = (unsigned int)MAX(keep_one, keep_other);
-	int null = open("/dev/null", O_RDWR);
+	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 
 	setsid();
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)

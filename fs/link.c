@@ -41,16 +41,25 @@ static bool pins_variant(const struct place *place)
 static bool recall(struct visit *visit, struct pinned *pinned)
 {
 	const struct place *place = &visit->place;
+	struct pins *pins = visit->mount->pins;
 	struct process_id process;
 
-	if (visit->caller ||
-	    !callers_recognize(visit->mount->callers, visit->tid, &process))
+	if (visit->caller)
 		return false;
 
-	bool final =
-		pins_recall(visit->mount->pins, &process, &place->name, pinned);
+	bool is_known =
+		callers_recognize(visit->mount->callers, visit->tid, &process);
 	if (pins_variant(place))
-		return final;
+		return is_known &&
+		       pins_recall(pins, &process, &place->name, pinned);
+	pinned->commit[0] = '\0';
+	if (is_known)
+		pins_recall(pins, &process, &place->name, pinned);
+	if (!pinned->commit[0] && place->has_view)
+		pins_recall(pins,
+			    &(struct process_id){ process_of_thread(visit->tid),
+						  0 },
+			    &place->name, pinned);
 	pinned->variant[0] = '\0';
 	return pinned->commit[0] != '\0';
 }
@@ -96,6 +105,16 @@ static void announce(struct visit *visit, const struct resolution *resolution,
 				       resolution);
 }
 
+static void note_use(struct visit *visit, const struct resolution *resolution,
+		     const struct pinned *answer, pid_t pid)
+{
+	announce(visit, resolution, answer);
+	if (resolution->chosen)
+		quota_hold(visit->mount->resolver->cache,
+			   &(struct parcel){ .tree = resolution->build.tree },
+			   pid);
+}
+
 static int resolve_for_caller(struct visit *visit, struct wish *wish,
 			      struct resolution *resolution,
 			      struct pinned *answer)
@@ -125,37 +144,84 @@ static int resolve_for_caller(struct visit *visit, struct wish *wish,
 		rc = pins_settle(mount->pins, visit->caller, &place->name, &pin,
 				 err);
 	} while (rc == -EAGAIN);
+	if (rc == 0)
+		note_use(visit, resolution, answer, visit->caller->id.pid);
+	return rc;
+}
+
+/* A view's variant follows from the commit, so it is worked out once. */
+static int find_view_variant(struct visit *visit, struct pinned *answer)
+{
+	struct resolver *resolver = visit->mount->resolver;
+	char key[COMMIT_SIZE + PATH_MAX + 8];
+
+	STR_FORMAT(key, "view %s %s", answer->commit, visit->path);
+
+	const char *known = memo_get(resolver->memo, &visit->query, key);
+	if (known) {
+		STR_COPY(answer->variant, known);
+		return 0;
+	}
+
+	struct wish wish = wish_for(&visit->place);
+	struct resolution resolution;
+	wish.pinned = *answer;
+	int rc = resolve(resolver, &visit->query, &wish, &resolution,
+			 &visit->query.err);
 	if (rc < 0)
 		return rc;
-	announce(visit, resolution, answer);
-	if (resolution->chosen)
-		quota_hold(mount->resolver->cache,
-			   &(struct parcel){ .tree = resolution->build.tree },
-			   visit->caller->id.pid);
-	return 0;
+	answer_of(&resolution, answer);
+
+	char *variant = strdup(answer->variant);
+	if (!variant)
+		return error_no_memory(&visit->query.err);
+	return memo_put(resolver->memo, NULL, key, variant, VARIANT_SIZE, free,
+			&visit->query.err);
+}
+
+/* -EAGAIN if the caller has to be inspected after all. */
+static int resolve_for_unseen(struct visit *visit, struct pinned *answer)
+{
+	const struct wish wish = wish_for(&visit->place);
+	struct mount *mount = visit->mount;
+	struct resolution resolution;
+	enum patience patience = visit->query.patience;
+
+	/* It may have a pin, and must then not wait for a commit that it will
+	 * not get. */
+	visit->query.patience = PATIENCE_NONE;
+	int rc = resolve(mount->resolver, &visit->query, &wish, &resolution,
+			 &visit->query.err);
+	visit->query.patience = patience;
+	if (rc < 0 || resolution.warning_count > 0)
+		return -EAGAIN;
+	answer_of(&resolution, answer);
+
+	pid_t pid = process_of_thread(visit->tid);
+	rc = pins_settle_unseen(mount->pins, pid, &wish.name, answer,
+				&visit->query.err);
+	if (rc == 0)
+		note_use(visit, &resolution, answer, pid);
+	return rc;
 }
 
 static int find_answer(struct visit *visit, struct pinned *answer)
 {
-	struct wish wish = wish_for(&visit->place);
 	struct resolution resolution;
+	struct wish wish;
+	int rc = -EAGAIN;
 
-	if (!recall(visit, answer)) {
-		int rc = meet_caller(visit);
-
-		return rc < 0 ? rc :
-				resolve_for_caller(visit, &wish, &resolution,
-						   answer);
-	}
-	if (answer->variant[0] || wish.commit_only)
-		return 0;
-
-	wish.pinned = *answer;
-	int rc = resolve(visit->mount->resolver, &visit->query, &wish,
-			 &resolution, &visit->query.err);
-	if (rc == 0)
-		answer_of(&resolution, answer);
-	return rc;
+	if (recall(visit, answer))
+		return answer->variant[0] || !wants_variant(&visit->place) ?
+			       0 :
+			       find_view_variant(visit, answer);
+	if (visit->place.has_view && !visit->query.has_waited)
+		rc = resolve_for_unseen(visit, answer);
+	if (rc != -EAGAIN)
+		return rc;
+	rc = meet_caller(visit);
+	return rc < 0 ? rc :
+			resolve_for_caller(visit, &wish, &resolution, answer);
 }
 
 int link_read(struct visit *visit, char target[PATH_MAX])

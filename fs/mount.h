@@ -15,7 +15,6 @@ struct mount {
 	struct callers *callers;
 	struct handles *handles;
 	struct parking *parking;
-	struct holds *holds;
 	struct backings *backings;
 	const char *_Atomic reads; /* "passthrough" or "splice", as in use */
 	pthread_mutex_t failures_lock; /* guards those in `shared` */

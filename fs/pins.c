@@ -1,5 +1,7 @@
 #include "fs/pins.h"
 
+#include <signal.h>
+
 #include "base/str.h"
 #include "base/table.h"
 
@@ -231,6 +233,21 @@ static bool inherit(struct pins *pins, const struct caller *caller,
 	return holder != NULL;
 }
 
+static bool inherit_from(struct pins *pins, const struct caller *caller,
+			 const struct process_id *id)
+{
+	const struct holder *giver = find_holder(pins, id);
+
+	return !giver || inherit(pins, caller, giver);
+}
+
+static bool inherit_unseen(struct pins *pins, const struct caller *caller,
+			   pid_t pid)
+{
+	return pid == 0 ||
+	       inherit_from(pins, caller, &(struct process_id){ pid, 0 });
+}
+
 int pins_meet(struct pins *pins, struct caller *caller, struct error *err)
 {
 	LOCK_SCOPE(&pins->lock);
@@ -238,14 +255,12 @@ int pins_meet(struct pins *pins, struct caller *caller, struct error *err)
 
 	if (holder)
 		update(holder, caller);
-	for (size_t i = 0; i < caller->ancestor_count; i++) {
-		const struct holder *ancestor =
-			find_holder(pins, &caller->ancestors[i]);
 
-		if (ancestor && !inherit(pins, caller, ancestor))
-			return no_room(err);
-	}
-	return 0;
+	bool fits = inherit_unseen(pins, caller, caller->id.pid);
+	for (size_t i = 0; i < caller->ancestor_count && fits; i++)
+		fits = inherit_from(pins, caller, &caller->ancestors[i]) &&
+		       inherit_unseen(pins, caller, caller->ancestors[i].pid);
+	return fits ? 0 : no_room(err);
 }
 
 static bool key_of(const struct kernel_name *name, struct digest *kernel)
@@ -288,6 +303,10 @@ int pins_settle(struct pins *pins, const struct caller *caller,
 		return error_no_memory(err);
 
 	LOCK_SCOPE(&pins->lock);
+	/* Another of its threads may have been in a view meanwhile. */
+	if (!inherit_unseen(pins, caller, caller->id.pid))
+		return no_room(err);
+
 	struct holder *holder = get_holder(pins, caller);
 	struct pin_slot *slot = find_pin(holder, &kernel);
 	if (!slot)
@@ -307,6 +326,39 @@ int pins_settle(struct pins *pins, const struct caller *caller,
 		variant[0] = answer->variant[0];
 	}
 	return 0;
+}
+
+int pins_settle_unseen(struct pins *pins, pid_t pid,
+		       const struct kernel_name *name,
+		       const struct pinned *answer, struct error *err)
+{
+	const struct caller unseen = { .id = { pid, 0 } };
+	struct digest kernel;
+
+	if (!key_of(name, &kernel))
+		return error_no_memory(err);
+
+	LOCK_SCOPE(&pins->lock);
+	for (struct holder *at = pins->holders; at; at = at->hh.next) {
+		const struct pin_slot *slot = find_pin(at, &kernel);
+
+		if (slot && !str_equal(slot->pinned.commit, answer->commit))
+			return -EAGAIN;
+	}
+
+	struct holder *holder = get_holder(pins, &unseen);
+	if (holder && (find_pin(holder, &kernel) ||
+		       add_pin(pins, holder, &kernel, answer, false)))
+		return 0;
+	return no_room(err);
+}
+
+static bool is_alive(const struct process_id *id)
+{
+	if (id->start != 0)
+		return process_is_alive(id);
+	/* Callers that cannot be told apart share pid 0, which never ends. */
+	return id->pid == 0 || kill(id->pid, 0) == 0 || errno == EPERM;
 }
 
 static void drop_holder(struct pins *pins, const struct process_id *id)
@@ -342,9 +394,8 @@ void pins_sweep(struct pins *pins)
 	size_t count;
 	auto_free struct process_id *ids = list_holders(pins, &count);
 
-	/* Callers that cannot be told apart share pid 0, which never ends. */
 	for (size_t i = 0; i < count; i++)
-		if (ids[i].pid != 0 && !process_is_alive(&ids[i]))
+		if (!is_alive(&ids[i]))
 			drop_holder(pins, &ids[i]);
 }
 

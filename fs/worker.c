@@ -9,13 +9,14 @@
 #include "base/log.h"
 #include "base/message.h"
 #include "base/str.h"
+#include "cache/quota.h"
 #include "fs/backings.h"
 #include "fs/channel.h"
 #include "fs/confine.h"
 #include "fs/control.h"
 #include "fs/errands.h"
 #include "fs/handles.h"
-#include "fs/holds.h"
+
 #include "fs/request.h"
 
 #define MAX_FUSE_THREADS 16
@@ -46,7 +47,15 @@ static void *sweep(void *arg)
 		callers_sweep(sweeper->mount->callers);
 		pins_sweep(sweeper->mount->pins);
 		backings_sweep(sweeper->mount->backings);
-		holds_sweep(sweeper->mount);
+		quota_review(sweeper->mount->resolver->cache);
+		/* We are confined to the old directory; the next worker is not.
+		 */
+		if (cache_is_removed(sweeper->mount->resolver->cache)) {
+			log_warning("the cache %s has been removed",
+				    sweeper->mount->settings->cache);
+			kill(getpid(), SIGTERM);
+			break;
+		}
 	}
 	return NULL;
 }
@@ -140,13 +149,13 @@ static int mount_open(struct mount *mount, struct error *err)
 	mount->handles = handles_new();
 	if (!mount->callers || !mount->handles)
 		return error_no_memory(err);
-	return holds_open(mount, err);
+	return 0;
 }
 
 static void mount_close(struct mount *mount)
 {
 	parking_close(mount->parking);
-	holds_close(mount);
+
 	resolver_close(mount->resolver);
 	callers_free(mount->callers);
 	handles_free(mount->handles);

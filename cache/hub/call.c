@@ -324,6 +324,7 @@ int call_perform(struct hub *hub, struct call *call, struct error *err)
 			     .sink_arg = &effort },
 		.timeout_ms = brief ? BRIEF_MS : hub->timeout_ms,
 		.began_ms = clock_ms(),
+		.ever_connected = call->has_connected,
 		.received = call->offset,
 	};
 	_Atomic int64_t *resume_ms =

@@ -48,6 +48,7 @@ struct call {
 	/* Of a file that other calls fetch too; otherwise NULL. */
 	struct shortcut *shortcut;
 	const atomic_bool *abandoned;
+	bool has_connected; /* one of them has, so a failure to is passing */
 
 	/* Results. */
 	enum missing missing;

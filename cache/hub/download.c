@@ -169,6 +169,7 @@ static int fetch_piece(struct stream *stream, struct error *err)
 
 	/* A server may give less of a range than it was asked for. */
 	do {
+		call->has_connected = download->ranges_work;
 		call->offset = stream->at;
 		call->end = stream->end < size ? stream->end : 0;
 

@@ -55,7 +55,7 @@ static void read_rate_limit(struct http_reply *reply, const char *value)
 static void read_link(struct http_reply *reply, char *value, const char *url)
 {
 	for (char *link = strchr(value, '<'); link;) {
-		char *parameters = strchr(link, '>');
+		char *parameters = strchr(link + 1, '>');
 
 		if (!parameters)
 			return;

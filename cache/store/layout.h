@@ -39,6 +39,9 @@ int store_check_format(int fd, const char *path, struct error *err);
 /* NULL if the file is absent or damaged. */
 cJSON *record_read(int cache_fd, const char *path);
 
+/* The directories that lead to `path`. 0 or a negative errno. */
+int store_make_parents(struct store *store, const char *path);
+
 /* Creates an empty file unless there is one. Nothing depends on its success. */
 void store_touch(struct store *store, const char *path);
 

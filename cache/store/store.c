@@ -137,13 +137,29 @@ int store_open(const char *path, const char *endpoint, const char *token,
 	return 0;
 }
 
+int store_make_parents(struct store *store, const char *path)
+{
+	struct error ignored;
+
+	/* Somebody may have emptied the cache while we had it open. */
+	if (faccessat(store->fd, FORMAT_FILE, F_OK, 0) < 0)
+		write_format(store, &ignored);
+	return file_make_parents(store->fd, path, 0700);
+}
+
+bool store_is_removed(struct store *store)
+{
+	struct stat st;
+
+	return fstat(store->fd, &st) == 0 && st.st_nlink == 0;
+}
+
 void store_touch(struct store *store, const char *path)
 {
 	const int flags = O_WRONLY | O_CREAT | O_CLOEXEC;
 	auto_close int fd = openat(store->fd, path, flags, 0600);
 
-	if (fd < 0 && errno == ENOENT &&
-	    file_make_parents(store->fd, path, 0700) == 0)
+	if (fd < 0 && errno == ENOENT && store_make_parents(store, path) == 0)
 		fd = openat(store->fd, path, flags, 0600);
 }
 

@@ -19,6 +19,9 @@ int store_open(const char *path, const char *endpoint, const char *token,
 	       struct store **out, struct error *err);
 void store_close(struct store *store);
 
+/* Whether its very directory has been removed since it was opened. */
+bool store_is_removed(struct store *store);
+
 DEFINE_CLEANUP(struct store *, store_close)
 
 /*

@@ -34,8 +34,7 @@ int temp_create_as(struct store *store, const char *prefix,
 	str_format(name, TEMP_NAME_SIZE, "%s%016" PRIx64, prefix, random);
 
 	int fd = openat(store->fd, name, flags, 0600);
-	if (fd < 0 && errno == ENOENT &&
-	    file_make_parents(store->fd, name, 0700) == 0)
+	if (fd < 0 && errno == ENOENT && store_make_parents(store, name) == 0)
 		fd = openat(store->fd, name, flags, 0600);
 	if (fd < 0)
 		return store_write_error(store, err);
@@ -54,8 +53,7 @@ int temp_publish(struct store *store, const char *name, const char *path,
 {
 	int rc = renameat(store->fd, name, store->fd, path);
 
-	if (rc < 0 && errno == ENOENT &&
-	    file_make_parents(store->fd, path, 0700) == 0)
+	if (rc < 0 && errno == ENOENT && store_make_parents(store, path) == 0)
 		rc = renameat(store->fd, name, store->fd, path);
 	return rc < 0 ? store_write_error(store, err) : 0;
 }

@@ -152,6 +152,19 @@ int process_read(pid_t tid, struct process *process, struct error *err)
 	return 0;
 }
 
+pid_t process_of_thread(pid_t tid)
+{
+	auto_buffer struct buffer status = { 0 };
+	uint64_t pid;
+
+	if (tid == 0 || tgkill(tid, tid, 0) == 0 || errno == EPERM)
+		return tid;
+	if (read_proc_file(tid, "status", &status) == 0 &&
+	    status_number(status.data, "\nTgid:", 0, &pid))
+		return (pid_t)pid;
+	return tid;
+}
+
 bool process_is_alive(const struct process_id *id)
 {
 	struct life life;

@@ -28,6 +28,10 @@ struct process {
 /* Describes the process that has thread `tid`. -ESRCH if there is none. */
 int process_read(pid_t tid, struct process *process, struct error *err);
 
+/* Its pid, or `tid` if that cannot be told. Takes no lock that it could hold.
+ */
+pid_t process_of_thread(pid_t tid);
+
 /* False only if it has certainly ended; a zombie has. */
 bool process_is_alive(const struct process_id *id);
 

@@ -1,4 +1,4 @@
-"""Past a limit the refusal is quick and clear, and stray names cost nothing."""
+"""Past a limit the refusal is quick and clear; below one, cost is linear."""
 
 import errno
 import itertools
@@ -18,7 +18,7 @@ from hub import Hub, faults
 from hub.faults import Fault, Listing
 from hub.message import Pace, Reply
 
-STRAY_LOOKUPS = 20_000
+SLOW_SECONDS = 480
 CPU_CAP_SECONDS = 20
 MEMORY_CAP_MIB = 200
 VARIANT_LISTING = f"/tree/.*/{CPU}$"
@@ -33,6 +33,12 @@ def capped(kernelsfs: Kernelsfs) -> Iterator[Mount]:
     yield mount
     assert mount.status()["worker_pid"] == worker
     assert usage.is_sanitized(worker) or usage.peak_memory_mib(worker) < MEMORY_CAP_MIB
+
+
+@pytest.fixture
+def patient(monkeypatch: pytest.MonkeyPatch) -> None:
+    """Lets a mount live for nearly as long as a test of SLOW_SECONDS."""
+    monkeypatch.setattr("harness.mount.WATCHDOG_SECONDS", SLOW_SECONDS - 30)
 
 
 def more_folders(prefix: str, count: int) -> Fault:
@@ -163,16 +169,50 @@ def test_dependencies_end_at_their_limit_of_depth(
     assert "limit of 16 levels" in refused.stderr
 
 
+@pytest.mark.timeout(SLOW_SECONDS)
+@pytest.mark.usefixtures("patient")
+@pytest.mark.parametrize(
+    "count", [20_000, pytest.param(1_000_000, marks=pytest.mark.large)]
+)
 def test_stray_lookups_cost_no_request_and_no_memory(
-    kernelsfs: Kernelsfs, hub: Hub
+    kernelsfs: Kernelsfs, hub: Hub, count: int
 ) -> None:
     mount = kernelsfs.mount()
     worker = mount.status()["worker_pid"]
     root = f"{mount.root}/"
     forms = [".git{}", "acme/lib{}.so", ".repos/acme/{}", ".for/{}"]
     before = usage.memory_mib(worker)
-    for n in range(STRAY_LOOKUPS):
+    for n in range(count):
         assert not os.path.lexists(root + forms[n % len(forms)].format(n))
     grown = usage.memory_mib(worker) - before
+    print(f"{count} stray lookups: memory grew by {grown:.1f} MiB")
     assert usage.is_sanitized(worker) or grown < 4
     assert hub.log.requests() == []
+
+
+def cost_of_variant(
+    kernelsfs: Kernelsfs, publisher: Publisher, count: int
+) -> tuple[float, float]:
+    """The worker's CPU seconds and peak MiB, to fetch and read every file."""
+    files = {f"d{n % 50}/f{n}.h": b"%d of %d" % (n, count) for n in range(count)}
+    kernel = publisher.publish(publisher.build(files=files), repo=f"acme/n{count}")
+    mount = kernelsfs.mount()
+    worker = mount.status()["worker_pid"]
+    assert read_tree(mount / kernel.ref) == kernel.variant_files()
+    cost = usage.cpu_seconds(worker), usage.peak_memory_mib(worker)
+    mount.unmount()
+    print(f"{count} files: {cost[0]:.2f} s of CPU, {cost[1]:.0f} MiB at most")
+    return cost
+
+
+@pytest.mark.large
+@pytest.mark.timeout(SLOW_SECONDS)
+@pytest.mark.usefixtures("patient")
+def test_cost_grows_linearly_with_the_files_in_a_variant(
+    kernelsfs: Kernelsfs, publisher: Publisher
+) -> None:
+    small = cost_of_variant(kernelsfs, publisher, 3_750)
+    large = cost_of_variant(kernelsfs, publisher, 15_000)
+    # Linear growth gives 4, and quadratic 16.
+    assert large[0] / small[0] < 8
+    assert large[1] / small[1] < 8

@@ -186,3 +186,17 @@ def test_dead_processes_are_forgotten(
     wait_until(lambda: mount.status()["pins"] == 0, "the pins to be dropped")
     # The one left may be this process, the parent of them all.
     wait_until(lambda: mount.status()["processes"] <= 1, "the callers to be dropped")
+
+
+def test_what_was_first_seen_in_a_view_is_kept_and_inherited(
+    mount: Mount, callers: Callers, installer: Installer, old: Kernel, move: Move
+) -> None:
+    """On a warm mount, a view answers without inspecting its caller."""
+    view = f".for/torch=2.8+backend=cpu/{old.ref}"
+    assert mount.commit(view) == old.commit
+    caller = callers.start(mount, installer.pip("2.8.0"))
+    assert caller.commit(view) == old.commit
+    new = move()
+    assert caller.child().commit(view) == old.commit
+    assert (caller.commit(view), caller.commit(old.ref)) == (old.commit, old.commit)
+    assert callers.start(mount).commit(view) == new.commit

@@ -51,7 +51,7 @@ static void links_are_made_absolute(void **state)
 {
 	(void)state;
 	read_head("Location: /cache/x?y=1\r\n"
-		  "Link: <?page=2>; rel=\"next\", </p0>; rel=\"prev\"\r\n");
+		  "Link: </p0>; rel=\"prev\", <?page=2>; rel=\"next\"\r\n");
 	assert_string_equal(reply.location, "http://127.0.0.1:1/cache/x?y=1");
 	assert_string_equal(reply.next_page,
 			    "http://127.0.0.1:1/api/tree?page=2");

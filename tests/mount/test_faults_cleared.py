@@ -1,0 +1,31 @@
+"""Somebody frees the cache's disk with rm."""
+
+import shutil
+
+from harness.files import read_tree
+from harness.process import run, wait_until
+from harness.product import Kernelsfs
+from harness.publisher import CPU, Kernel
+
+
+def test_the_cache_may_be_cleared_under_a_running_mount(
+    kernelsfs: Kernelsfs, relu: Kernel
+) -> None:
+    assert kernelsfs.command("fetch", relu.ref).returncode == 0
+    mount = kernelsfs.mount()
+    assert mount.variant(relu.ref) == CPU
+    run("sh", "-c", 'rm -rf "$0"/*', kernelsfs.cache)
+    assert read_tree(mount / relu.ref) == relu.variant_files()
+    mount.unmount()
+    assert read_tree(kernelsfs.mount() / relu.ref) == relu.variant_files()
+
+
+def test_the_cache_may_be_removed_under_a_running_mount(
+    kernelsfs: Kernelsfs, relu: Kernel
+) -> None:
+    assert kernelsfs.command("fetch", relu.ref).returncode == 0
+    mount = kernelsfs.mount()
+    assert mount.variant(relu.ref) == CPU
+    shutil.rmtree(kernelsfs.cache)
+    wait_until((kernelsfs.cache / "format").exists, "a new cache")
+    assert read_tree(mount / relu.ref) == relu.variant_files()
