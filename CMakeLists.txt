@@ -65,7 +65,7 @@ set_source_files_properties(fs/shim.c PROPERTIES
   COMPILE_DEFINITIONS SHIM_FILE="${PROJECT_BINARY_DIR}/no-python.so"
   OBJECT_DEPENDS ${PROJECT_BINARY_DIR}/no-python.so)
 
-include(resolver/sigstore/embed.cmake OPTIONAL)
+include(resolver/sigstore/embed.cmake)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(kernelsfs ${cli_sources})
@@ -78,5 +78,5 @@ include(cmake/package.cmake)
 
 if(BUILD_TESTING)
   add_subdirectory(tests/unit)
-  include(tests/fuzz/fuzz.cmake OPTIONAL)
+  include(tests/fuzz/fuzz.cmake)
 endif()

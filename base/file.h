@@ -1,4 +1,5 @@
-/* Whole-file I/O. Each returns 0 or a negative errno, which is also in errno.
+/*
+ * Whole-file I/O. Each returns 0 or a negative errno, which is also in errno.
  */
 #pragma once
 

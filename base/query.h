@@ -59,7 +59,8 @@ struct work {
 	const int *fd;
 };
 
-/* Runs the first step on this thread. `done` may be called before it returns.
+/*
+ * Runs the first step on this thread. `done` may be called before it returns.
  */
 void query_start(struct query *query);
 

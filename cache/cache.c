@@ -7,7 +7,7 @@
 /* Each thread has one request out, so these also bound the connections. */
 #define LOOKUP_THREADS 16
 #define DOWNLOAD_THREADS 24
-#define PREFETCH_THREADS 64
+#define PREFETCH_THREADS 128
 #define CHECK_THREADS 4
 
 DEFINE_CLEANUP(struct cache *, cache_close)
@@ -32,7 +32,8 @@ static int add_sources(struct cache *cache, const struct cache_config *config,
 	return rc;
 }
 
-/* A command's default must not shrink a cache that a mount was told is large.
+/*
+ * A command's default must not shrink a cache that a mount was told is large.
  */
 static void share_quota(struct cache *cache, const struct cache_config *config)
 {

@@ -8,7 +8,7 @@
 #include "cache/store/seed.h"
 #include "cache/transfer.h"
 
-#define KEY_SIZE (2 * DIGEST_HEX_SIZE + 48)
+#define KEY_SIZE (2 * DIGEST_HEX_SIZE + REPO_ID_SIZE + 48)
 
 static struct blob blob_of(const struct content *content)
 {
@@ -97,6 +97,13 @@ static int download(void *arg, struct error *err)
 	return rc;
 }
 
+static bool is_about(const struct error *err, const struct order *order)
+{
+	const char *rest = str_after(err->text, order->repo.id);
+
+	return rest && *rest == '@';
+}
+
 static int await_download(struct query *query, const struct order *order,
 			  enum urgency urgency, struct error *err)
 {
@@ -118,6 +125,14 @@ static int await_download(struct query *query, const struct order *order,
 	if (!cache->has_seeds &&
 	    cache_may_fetch(cache, order->patience, order->subject, err) < 0)
 		return error_result(err);
+	int rc = query_await(query, &work, NULL, err);
+	if (rc == 0 || rc == -EINPROGRESS || rc == -ECANCELED ||
+	    rc == -ENOSPC || is_about(err, order))
+		return rc;
+
+	/* Equal files share a download, but not another repository's failure.
+	 */
+	STR_APPEND(key, " %s", order->repo.id);
 	return query_await(query, &work, NULL, err);
 }
 
@@ -173,6 +188,14 @@ int content_open(struct cache *cache, struct query *query,
 				 "find what else is changing the cache",
 				 order.subject);
 	return fd;
+}
+
+int content_reopen(struct cache *cache, const struct digest *id, uint64_t size,
+		   const char *subject, struct error *err)
+{
+	return blob_open(cache->store,
+			 &(struct blob){ .size = size, .id = *id }, true,
+			 subject, err);
 }
 
 int content_read(struct cache *cache, struct query *query,

@@ -22,6 +22,13 @@ int content_open(struct cache *cache, struct query *query,
 		 const struct content *content, enum urgency urgency,
 		 struct error *err);
 
+/*
+ * Opens a cached file again by its hash alone, verified but with no regard to
+ * whose it is. Never uses the network, and may block on hashing.
+ */
+int content_reopen(struct cache *cache, const struct digest *id, uint64_t size,
+		   const char *subject, struct error *err);
+
 /* Reads the verified file whole. -EFBIG if it is over `limit` bytes. */
 int content_read(struct cache *cache, struct query *query,
 		 const struct content *content, size_t limit,

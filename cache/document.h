@@ -47,7 +47,8 @@ int document_get(struct cache *cache, struct query *query,
 		 const struct document *document, const void **value,
 		 struct error *err);
 
-/* The same, and renews it without delaying a mount once `refresh` has passed.
+/*
+ * The same, and renews it without delaying a mount once `refresh` has passed.
  */
 int document_get_current(struct cache *cache, struct query *query,
 			 const struct document *document, const void **value,

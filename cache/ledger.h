@@ -35,6 +35,7 @@ bool ledger_has_blob(const struct ledger *ledger, const struct digest *id);
 /* Removes a claim, and each blob that no other has. Returns their size. */
 uint64_t ledger_evict(struct ledger *ledger, const struct claim *claim);
 
-/* Evicts what is not spared, oldest first, until the total is at most `goal`.
+/*
+ * Evicts what is not spared, oldest first, until the total is at most `goal`.
  */
 void ledger_shrink(struct ledger *ledger, uint64_t goal);

@@ -34,7 +34,8 @@ uint64_t quota_admissions(struct cache *cache);
 /* Only the holding. It takes effect at the next quota_review. */
 void quota_hold(struct cache *cache, const struct parcel *parcel, pid_t pid);
 
-/* Spares a parcel until another is kept under the same label, or it is removed.
+/*
+ * Spares a parcel until another is kept under the same label, or it is removed.
  */
 int quota_keep(struct cache *cache, const struct parcel *parcel,
 	       const char *label, struct error *err);

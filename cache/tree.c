@@ -265,7 +265,8 @@ static int fetch_tree(struct errand *errand, struct error *err)
 			  document->commit, dir, recursive, add_entry, &listing,
 			  err);
 
-	/* Old lock files name commits of the model repository of the same id.
+	/*
+	 * Old lock files name commits of the model repository of the same id.
 	 */
 	if (rc == -ENOENT && repo.type == REPO_KERNEL && !recursive &&
 	    listing.count == 0) {

@@ -50,11 +50,10 @@ struct command {
 	int (*run_raw)(char **argv);
 };
 
-extern const struct command command_mount, command_why, command_info,
-	command_list, command_fetch;
-extern const struct command __attribute__((weak)) command_run, command_export,
-	command_lock, command_env, command_verify, command_verify_signature,
-	command_cache, command_status, command_reload, command_doctor;
+extern const struct command command_mount, command_run, command_why,
+	command_info, command_list, command_fetch, command_export, command_lock,
+	command_env, command_verify, command_verify_signature, command_cache,
+	command_status, command_reload, command_doctor;
 
 /* -EINVAL names what is wrong. Clear `arguments` even after a failure. */
 int arguments_parse(const struct command *command, char **argv,

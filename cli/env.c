@@ -16,7 +16,8 @@ struct fixed {
 	char repo[KERNEL_TEXT_SIZE]; /* ORG/NAME@COMMIT, after any redirect */
 };
 
-/* A mount, a view or an export, and the kernels that Python is to find there.
+/*
+ * A mount, a view or an export, and the kernels that Python is to find there.
  */
 struct root {
 	char dir[PATH_MAX];

@@ -203,7 +203,8 @@ static int add_file(struct export_files *files, struct source *source,
 {
 	const struct entry *entry = source->entry;
 	char key[DIGEST_HEX_SIZE];
-	/* Even with a twin at hand: this build's digest must hold for it too.
+	/*
+	 * Even with a twin at hand: this build's digest must hold for it too.
 	 */
 	auto_close int fd = source_open(source, err);
 

@@ -13,7 +13,7 @@
 #include "cli/session.h"
 #include "fs/stamp.h"
 
-#define STAGE_PREFIX ".staging-"
+#define STAGE_PREFIX ".kernelsfs-staging-"
 #define LOCK_POLL_MS 50
 
 int stage_error(const struct stage *stage, const char *path, struct error *err)

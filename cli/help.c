@@ -52,9 +52,7 @@ void help_for_all(const struct command *const *commands, size_t count)
 	       "\n"
 	       "Commands:\n");
 	for (size_t i = 0; i < count; i++)
-		if (commands[i])
-			printf("  %-16s %s\n", commands[i]->name,
-			       commands[i]->summary);
+		printf("  %-16s %s\n", commands[i]->name, commands[i]->summary);
 	printf("%s\n"
 	       "kernelsfs COMMAND --help says more, and kernelsfs --version the "
 	       "version.\n"

@@ -58,7 +58,7 @@ static int dispatch(char **argv)
 	for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
 		const struct command *command = commands[i];
 
-		if (command && str_equal(name, command->name))
+		if (str_equal(name, command->name))
 			return command->run_raw ?
 				       command->run_raw(argv + 1) :
 				       run_command(command, argv + 1);

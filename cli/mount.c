@@ -22,7 +22,8 @@ struct mount_arguments {
 	bool fake;
 };
 
-/* What mount(8) and fstab mean by these is already so, or is their own affair.
+/*
+ * What mount(8) and fstab mean by these is already so, or is their own affair.
  */
 static const char *const ignored_options[] = {
 	"ro",	    "rw",	  "defaults",

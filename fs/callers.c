@@ -21,7 +21,8 @@
 
 struct acquaintance {
 	pid_t tid;
-	struct process_id process;
+	struct caller caller;
+	uint64_t library_pages; /* from before it was inspected */
 	int witness;
 	UT_hash_handle hh;
 };
@@ -77,7 +78,7 @@ void callers_free(struct callers *callers)
 static bool still_holds(const struct acquaintance *acquaintance)
 {
 	/* The thread's id may since have gone to another process. */
-	if (tgkill(acquaintance->process.pid, acquaintance->tid, 0) < 0 &&
+	if (tgkill(acquaintance->caller.id.pid, acquaintance->tid, 0) < 0 &&
 	    errno != EPERM)
 		return false;
 	return witness_holds(acquaintance->witness);
@@ -90,7 +91,8 @@ static void forget(struct callers *callers, struct acquaintance *acquaintance)
 }
 
 static void remember(struct callers *callers, pid_t tid,
-		     const struct process_id *process, int *witness)
+		     const struct caller *caller, uint64_t library_pages,
+		     int *witness)
 {
 	struct acquaintance *old;
 	auto_free struct acquaintance *met = calloc(1, sizeof(*met));
@@ -103,7 +105,8 @@ static void remember(struct callers *callers, pid_t tid,
 	    HASH_COUNT(callers->acquaintances) >= MAX_ACQUAINTANCES)
 		return;
 	met->tid = tid;
-	met->process = *process;
+	met->caller = *caller;
+	met->library_pages = library_pages;
 	HASH_ADD_INT(callers->acquaintances, tid, met);
 	if (table_has(met))
 		take_ptr(&met)->witness = take_fd(witness);
@@ -118,7 +121,23 @@ bool callers_recognize(struct callers *callers, pid_t tid,
 	HASH_FIND_INT(callers->acquaintances, &tid, acquaintance);
 	if (!acquaintance || !still_holds(acquaintance))
 		return false;
-	*process = acquaintance->process;
+	*process = acquaintance->caller.id;
+	return true;
+}
+
+/* Having loaded nothing since, it can have gained no framework. */
+static bool is_as_before(struct callers *callers, pid_t tid,
+			 uint64_t library_pages, struct caller *caller)
+{
+	struct acquaintance *acquaintance;
+
+	LOCK_SCOPE(&callers->lock);
+	HASH_FIND_INT(callers->acquaintances, &tid, acquaintance);
+	if (!acquaintance || library_pages == 0 ||
+	    acquaintance->library_pages != library_pages ||
+	    !acquaintance->caller.inspected || !still_holds(acquaintance))
+		return false;
+	*caller = acquaintance->caller;
 	return true;
 }
 
@@ -148,6 +167,7 @@ static void keep_inspector(struct callers *callers, int *inspector)
 struct job {
 	struct callers *callers;
 	struct inspection inspection;
+	uint64_t library_pages;
 	int asked; /* an inspector that is at work on it already, or -1 */
 	struct caller caller;
 };
@@ -218,8 +238,8 @@ static int conclude(struct job *job, int *witness, struct error *err)
 	int rc = pins_meet(job->callers->pins, &job->caller, err);
 
 	if (rc == 0)
-		remember(job->callers, job->inspection.tid, &job->caller.id,
-			 witness);
+		remember(job->callers, job->inspection.tid, &job->caller,
+			 job->library_pages, witness);
 	return rc;
 }
 
@@ -266,6 +286,10 @@ int callers_inspect(struct callers *callers, struct query *query,
 				   "it is outside the mount's pid namespace");
 		return 0;
 	}
+
+	job.library_pages = process_library_pages(tid);
+	if (is_as_before(callers, tid, job.library_pages, caller))
+		return pins_meet(callers->pins, caller, err);
 
 	/* Parking costs more than most inspections, so it is put off once. */
 	auto_close int inspector =

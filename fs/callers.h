@@ -11,9 +11,9 @@ struct callers *callers_new(struct pins *pins, bool identify_only);
 void callers_free(struct callers *callers);
 
 /*
- * Has a thread's process inspected, afresh for each `serial`, and brings its
- * pins up to date. -EINPROGRESS until then. A caller that cannot be inspected
- * is no failure.
+ * Has a thread's process inspected, afresh for each `serial` unless it has
+ * loaded nothing since, and brings its pins up to date. -EINPROGRESS until
+ * then. A caller that cannot be inspected is no failure.
  */
 int callers_inspect(struct callers *callers, struct query *query,
 		    uint64_t serial, pid_t tid, uid_t uid,

@@ -80,7 +80,8 @@ static ssize_t channel_read(int fd, void *data, size_t size, void *mount)
 	}
 }
 
-/* Linux stacks two deep. One level is left for an overlay on us if it can be.
+/*
+ * Linux stacks two deep. One level is left for an overlay on us if it can be.
  */
 static uint32_t stack_depth(const char *cache)
 {

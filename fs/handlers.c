@@ -136,6 +136,9 @@ static int reply_copying(struct request *request, const struct opened *opened)
 					       NODE_SUSPECT),
 		.noflush = true,
 	};
+	nodes_note_content(mount->nodes, request->args.node, &opened->content,
+			   opened->size);
+
 	int rc = handles_put(mount->handles, file.fh, opened,
 			     &request->visit.query.err);
 
@@ -203,11 +206,33 @@ static int reply_from_handle(fuse_req_t req, const struct request_args *args)
 	return 0;
 }
 
+/* A file that is open was let in once, whatever the policy has become. */
+static int reopen(struct request *request, struct opened *opened)
+{
+	struct visit *visit = &request->visit;
+
+	*opened = (struct opened){ .fd = -1 };
+	if (nodes_content(visit->mount->nodes, request->args.node,
+			  &opened->content, &opened->size))
+		opened->fd = content_reopen(visit->mount->resolver->cache,
+					    &opened->content, opened->size,
+					    visit->path, &visit->query.err);
+	if (opened->fd >= 0)
+		return 0;
+
+	int rc = namespace_open(visit, opened);
+	/* The tail of a new text would not fit what has been read of the old.
+	 */
+	if (rc == 0 && opened->text && request->args.offset > 0)
+		opened->text[0] = '\0';
+	return rc;
+}
+
 static int serve_stale_read(struct request *request)
 {
 	struct visit *visit = &request->visit;
 	struct opened opened;
-	int rc = namespace_open(visit, &opened);
+	int rc = reopen(request, &opened);
 
 	if (rc == 0)
 		rc = handles_put(visit->mount->handles, request->args.handle,

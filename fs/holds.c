@@ -13,7 +13,8 @@ int holds_admit(struct visit *visit, const struct spot *spot)
 
 	if (spot->in_build && entry_is_metadata(spot->entry))
 		return 0;
-	/* Nothing should be evicted for a library that is about to be refused.
+	/*
+	 * Nothing should be evicted for a library that is about to be refused.
 	 */
 	if (spot->in_build) {
 		int rc = veto_declared(resolver, query, &spot->build,

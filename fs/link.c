@@ -93,8 +93,10 @@ static void announce(struct visit *visit, const struct resolution *resolution,
 	if (memo_is_marked(resolver->memo, line))
 		return;
 	memo_mark(resolver->memo, line, MEMO_FOR_GOOD);
-	/* Under .hub/, the client will look for it under the name that it
-	 * knows. */
+	/*
+	 * Under .hub/, the client will look for it under the name that it
+	 * knows.
+	 */
 	repo_note_borrowed(resolver->cache, visit->place.name.id,
 			   answer->commit, &resolution->remote);
 	log_info("%s", line);
@@ -187,8 +189,10 @@ static int resolve_for_unseen(struct visit *visit, struct pinned *answer)
 	struct resolution resolution;
 	enum patience patience = visit->query.patience;
 
-	/* It may have a pin, and must then not wait for a commit that it will
-	 * not get. */
+	/*
+	 * It may have a pin, and must then not wait for a commit that it will
+	 * not get.
+	 */
 	visit->query.patience = PATIENCE_NONE;
 	int rc = resolve(mount->resolver, &visit->query, &wish, &resolution,
 			 &visit->query.err);

@@ -158,7 +158,8 @@ int mountpoint_mount(struct mountpoint *mountpoint,
 	}
 	mountpoint->fd = fuse_session_fd(mountpoint->session);
 	mountpoint->device = device_at(mountpoint->dir);
-	/* An inherited descriptor would pass on to every program that we run.
+	/*
+	 * An inherited descriptor would pass on to every program that we run.
 	 */
 	fcntl(mountpoint->fd, F_SETFD, FD_CLOEXEC);
 	return 0;
@@ -195,3 +196,18 @@ void mountpoint_leave(struct mountpoint *mountpoint)
 {
 	fuse_session_destroy(take_ptr(&mountpoint->session));
 }
+
+#ifdef __SANITIZE_ADDRESS__
+/* libfuse 3.14 frees its copy of the path only if it does the unmounting. */
+const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void)
+{
+	return "leak:fuse_session_mount";
+}
+
+const char *__lsan_default_options(void);
+const char *__lsan_default_options(void)
+{
+	return "print_suppressions=0";
+}
+#endif

@@ -315,5 +315,7 @@ int namespace_open(struct visit *visit, struct opened *opened)
 		return fail_in_snapshot(visit, fd);
 	counters[visit->query.has_waited ? COUNTER_MISSES : COUNTER_HITS]++;
 	opened->fd = fd;
+	opened->content = spot.entry->id;
+	opened->size = spot.entry->size;
 	return 0;
 }

@@ -15,7 +15,8 @@ int namespace_stat(struct visit *visit, struct stat *st);
 typedef bool namespace_filler(void *arg, const char *name,
 			      const struct stat *st, off_t next);
 
-/* Lists a directory from `offset`. `fill` may be NULL, to do only the waiting.
+/*
+ * Lists a directory from `offset`. `fill` may be NULL, to do only the waiting.
  */
 int namespace_list(struct visit *visit, off_t offset, namespace_filler *fill,
 		   void *arg);
@@ -24,6 +25,8 @@ int namespace_list(struct visit *visit, off_t offset, namespace_filler *fill,
 struct opened {
 	int fd; /* or -1 */
 	char *text;
+	struct digest content; /* and size, of a file of a repository */
+	uint64_t size;
 };
 
 int namespace_open(struct visit *visit, struct opened *opened);

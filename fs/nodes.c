@@ -128,6 +128,7 @@ static int create(struct nodes *nodes, const struct node_slot *key,
 	slot->generation++;
 	slot->lookups = 0;
 	slot->marks = 0;
+	slot->content.kind = DIGEST_NONE;
 	slot->retired = 0;
 	slot->parent = key->parent;
 	STR_COPY(slot->name, key->name);
@@ -199,6 +200,31 @@ uint64_t nodes_generation(struct nodes *nodes, uint64_t id)
 	const struct node_slot *slot = slot_of(nodes, id);
 
 	return slot ? slot->generation : 0;
+}
+
+void nodes_note_content(struct nodes *nodes, uint64_t id,
+			const struct digest *content, uint64_t size)
+{
+	LOCK_SCOPE(&nodes->lock);
+	struct node_slot *slot = slot_of(nodes, id);
+
+	if (!slot)
+		return;
+	slot->size = size;
+	slot->content = *content;
+}
+
+bool nodes_content(struct nodes *nodes, uint64_t id, struct digest *content,
+		   uint64_t *size)
+{
+	LOCK_SCOPE(&nodes->lock);
+	const struct node_slot *slot = slot_of(nodes, id);
+
+	if (!slot)
+		return false;
+	*size = slot->size;
+	*content = slot->content;
+	return content->kind != DIGEST_NONE;
 }
 
 void nodes_mark(struct nodes *nodes, uint64_t id, enum node_mark mark)

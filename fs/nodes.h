@@ -19,7 +19,8 @@ int nodes_look_up(struct nodes *nodes, uint64_t parent, const char *name,
 		  uint64_t *id, uint64_t *generation, struct error *err);
 void nodes_forget(struct nodes *nodes, uint64_t id, uint64_t lookups);
 
-/* A file's node goes on working, but the next lookup of its name gets another.
+/*
+ * A file's node goes on working, but the next lookup of its name gets another.
  */
 void nodes_retire(struct nodes *nodes, uint64_t id);
 
@@ -34,6 +35,12 @@ enum node_mark {
 
 void nodes_mark(struct nodes *nodes, uint64_t id, enum node_mark mark);
 bool nodes_is_marked(struct nodes *nodes, uint64_t id, enum node_mark mark);
+
+/* What a node was opened as, so that the next worker can go on reading it. */
+void nodes_note_content(struct nodes *nodes, uint64_t id,
+			const struct digest *content, uint64_t size);
+bool nodes_content(struct nodes *nodes, uint64_t id, struct digest *content,
+		   uint64_t *size);
 
 /* The path of a node, or of `name` in it if not NULL. The root's is "". */
 int nodes_path(struct nodes *nodes, uint64_t id, const char *name,

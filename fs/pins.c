@@ -200,7 +200,8 @@ static void update(struct holder *holder, struct caller *caller)
 {
 	struct process_slot *slot = holder->slot;
 
-	/* Its torch was upgraded on disk, or the parent that had one is gone.
+	/*
+	 * Its torch was upgraded on disk, or the parent that had one is gone.
 	 */
 	if (slot->image == caller->image && caller->image != 0 &&
 	    target_has_framework(&slot->framework) &&

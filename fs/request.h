@@ -35,7 +35,8 @@ struct request {
 	struct request *prev, *next;
 };
 
-/* The parked requests, and a thread that frees those whose callers are ending.
+/*
+ * The parked requests, and a thread that frees those whose callers are ending.
  */
 int parking_open(struct parking **out, struct error *err);
 void parking_close(struct parking *parking);

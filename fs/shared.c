@@ -1,5 +1,6 @@
 #include "fs/shared.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 
 #include "base/str.h"
@@ -14,11 +15,13 @@ static void name_layout(char layout[SHARED_LAYOUT_SIZE])
 int shared_create(struct error *err)
 {
 	char layout[SHARED_LAYOUT_SIZE];
-	auto_close int fd = memfd_create("kernelsfs", MFD_CLOEXEC);
+	auto_close int fd =
+		memfd_create("kernelsfs", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
 	name_layout(layout);
 	if (fd < 0 || ftruncate(fd, sizeof(struct shared)) < 0 ||
-	    pwrite(fd, layout, strlen(layout), 0) < 0)
+	    pwrite(fd, layout, strlen(layout), 0) < 0 ||
+	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) < 0)
 		return error_errno(err,
 				   "cannot make the mount's shared memory");
 	return take_fd(&fd);

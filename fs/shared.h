@@ -40,6 +40,9 @@ struct node_slot {
 	uint8_t marks;
 	uint32_t generation;
 	uint64_t lookups; /* too high after a crash, but never too low */
+	/* Its file, as last opened. Kind DIGEST_NONE until then. */
+	uint64_t size;
+	struct digest content;
 	/* The rest is the node's key. */
 	uint64_t parent;
 	uint32_t retired; /* 0, or its own id, so that no lookup finds it */
@@ -147,7 +150,8 @@ struct slots {
 	((struct slots){ (char *)(array), sizeof((array)[0]), \
 			 ARRAY_LEN(array), &(count), NULL, 0 })
 
-/* A slot that is not yet `used`, and may hold old bytes; NULL if none is left.
+/*
+ * A slot that is not yet `used`, and may hold old bytes; NULL if none is left.
  */
 void *slots_take(struct slots *slots);
 

@@ -18,7 +18,7 @@
 
 #define MAX_CRASHES 10
 #define CRASH_WINDOW_MS 60000
-#define CRASH_PAUSE_MS 20 /* times the number before it */
+#define CRASH_PAUSE_MS 20 /* and twice as long each time */
 /* From this many on, a request that is being resent may be the cause. */
 #define CRASHES_TO_SUSPECT_REQUESTS 3
 #define STOP_GRACE_MS 3000
@@ -215,7 +215,8 @@ static int count_crash(struct supervisor *supervisor, struct error *err)
 				 err->text);
 	supervisor->shared->refuses_resent =
 		supervisor->crashes >= CRASHES_TO_SUSPECT_REQUESTS;
-	poll(NULL, 0, (int)(supervisor->crashes - 1) * CRASH_PAUSE_MS);
+	if (supervisor->crashes > 1)
+		poll(NULL, 0, CRASH_PAUSE_MS << (supervisor->crashes - 2));
 	return 0;
 }
 
@@ -357,14 +358,24 @@ static void stop_children(struct supervisor *supervisor)
 	cleanup_close(&supervisor->reload.successor.control);
 }
 
+/* A blocked signal is queued even if it is ignored, as under nohup. */
+static void add_unless_ignored(sigset_t *signals, int number)
+{
+	struct sigaction action;
+
+	if (sigaction(number, NULL, &action) == 0 &&
+	    action.sa_handler != SIG_IGN)
+		sigaddset(signals, number);
+}
+
 static int open_signals(struct error *err)
 {
 	sigset_t signals;
 
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGCHLD);
-	sigaddset(&signals, SIGHUP);
-	sigaddset(&signals, SIGINT);
+	add_unless_ignored(&signals, SIGHUP);
+	add_unless_ignored(&signals, SIGINT);
 	sigaddset(&signals, SIGTERM);
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 	/* If it came to us ignored, no worker's end would be reported. */

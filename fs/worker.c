@@ -48,7 +48,8 @@ static void *sweep(void *arg)
 		pins_sweep(sweeper->mount->pins);
 		backings_sweep(sweeper->mount->backings);
 		quota_review(sweeper->mount->resolver->cache);
-		/* We are confined to the old directory; the next worker is not.
+		/*
+		 * We are confined to the old directory; the next worker is not.
 		 */
 		if (cache_is_removed(sweeper->mount->resolver->cache)) {
 			log_warning("the cache %s has been removed",
@@ -191,8 +192,11 @@ static int run(int argc, char **argv, struct error *err)
 	settings_init(&settings);
 	for (int i = 0; i < argc && rc == 0; i++)
 		rc = settings_apply(&settings, argv[i], err);
-	if (rc == 0)
-		rc = settings_open_log(&settings, err);
+	/* The log was there at mount time. Losing it must not end the mount. */
+	if (rc == 0 && settings_open_log(&settings, err) < 0) {
+		log_open(NULL, err);
+		log_warning("%s", err->text);
+	}
 	channel_adopt_log();
 	if (rc == 0)
 		rc = mount_open(&mount, err);

@@ -120,7 +120,8 @@ static bool is_module(const struct entry *entry)
 	return entry_is_served_file(entry) && str_ends_with(entry->name, ".so");
 }
 
-/* Whether a library is "<module>.so" or "<module>.abi3.so" for a word in text.
+/*
+ * Whether a library is "<module>.so" or "<module>.abi3.so" for a word in text.
  */
 static bool is_named_in(const struct entry *entry, const char *text)
 {

@@ -23,8 +23,10 @@ struct caller {
 void caller_uninspected(struct caller *caller, const struct process *process,
 			const char *why);
 
-/* Blocks, and is not thread-safe: see lineage.h. A failure shows in
- * `inspected`. */
+/*
+ * Blocks, and is not thread-safe: see lineage.h. A failure shows in
+ * `inspected`.
+ */
 void caller_inspect(struct caller *caller, const struct process *process,
 		    pid_t tid);
 

@@ -121,7 +121,8 @@ void fill_in_background(struct resolver *resolver, const struct build *build)
 	STR_COPY(errand->commit, build->tree->commit);
 	STR_COPY(errand->variant, build->name);
 	STR_COPY(errand->key, key);
-	/* Even the first step reads every cached file, so it is not run here.
+	/*
+	 * Even the first step reads every cached file, so it is not run here.
 	 */
 	if (pool_submit(resolver->chores, errand_start, errand) < 0)
 		free(errand);

@@ -5,7 +5,7 @@
 
 #include "resolver/build.h"
 
-#define FILL_WINDOW 64
+#define FILL_WINDOW 128
 
 /* The progress of one query through one build. Zeroed to start. */
 struct fill {

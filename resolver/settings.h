@@ -1,4 +1,5 @@
-/* The settings, which a mount takes as -o NAME=VALUE and a command as --NAME.
+/*
+ * The settings, which a mount takes as -o NAME=VALUE and a command as --NAME.
  */
 #pragma once
 
@@ -38,7 +39,8 @@ struct settings {
 	bool allow_other;
 	bool foreground;
 
-	/* Each NAME=VALUE that was set, so that another process can repeat it.
+	/*
+	 * Each NAME=VALUE that was set, so that another process can repeat it.
 	 */
 	struct strings given;
 };

@@ -126,7 +126,8 @@ const char *backend_title(enum backend backend);
 enum backend backend_from_name(const char *name);
 bool backend_has_versions(enum backend backend);
 
-/* Reads a runtime's version as variant names have it: "128", or ROCm's "714".
+/*
+ * Reads a runtime's version as variant names have it: "128", or ROCm's "714".
  */
 bool backend_scan_version(enum backend backend, const char **text,
 			  struct version *version);

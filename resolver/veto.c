@@ -47,8 +47,10 @@ static int prepare(struct resolver *resolver, struct query *query,
 	int rc = resolver_complete_target(resolver, query, &trial->gpus, err);
 	if (rc < 0)
 		return rc;
-	/* The opener may have a libcuda of its own, so only a stated one
-	 * counts. */
+	/*
+	 * The opener may have a libcuda of its own, so only a stated one
+	 * counts.
+	 */
 	if (trial->gpus.origin[KEY_DRIVER] != ORIGIN_HOST)
 		trial->driver = trial->gpus.driver;
 	return 1;

@@ -338,7 +338,8 @@ int call_perform(struct hub *hub, struct call *call, struct error *err)
 
 		if (rc != -EHOSTUNREACH)
 			return rc;
-		if (call->end && effort.received >= call->end)
+		uint64_t end = call->end ? call->end : call->size;
+		if (end && effort.received >= end)
 			return 0;
 		if (effort.milestone > before) {
 			backoff_ms = FIRST_BACKOFF_MS;

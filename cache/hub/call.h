@@ -43,6 +43,7 @@ struct call {
 	void *sink_arg;
 
 	/* Of a file: the bytes to ask for, as in http_request. */
+	uint64_t size; /* of all of it, or 0 if that is not known */
 	uint64_t offset;
 	uint64_t end; /* the sink may change it for later attempts */
 	/* Of a file that other calls fetch too; otherwise NULL. */

@@ -12,7 +12,8 @@
 #include "base/str.h"
 #include "cache/hub/call.h"
 
-/* From this size the Hub keeps a file on its CDN, where ranges cost no quota.
+/*
+ * From this size the Hub keeps a file on its CDN, where ranges cost no quota.
  */
 #define LARGE_BYTES (10ULL << 20)
 #define MIN_PIECE_BYTES (2ULL << 20)
@@ -173,6 +174,8 @@ static int fetch_piece(struct stream *stream, struct error *err)
 		call->offset = stream->at;
 		call->end = stream->end < size ? stream->end : 0;
 
+		call->size = size;
+
 		int rc = call_for_file(download->hub, call, err);
 		if (rc < 0)
 			return rc;
@@ -267,7 +270,8 @@ static int fetch_in_parallel(struct download *download, struct error *err)
 		return fetch_pieces(download, err);
 	do {
 		file->catch_up(file->arg);
-		/* Until a range has worked, another might fetch it all again.
+		/*
+		 * Until a range has worked, another might fetch it all again.
 		 */
 		may_grow = download->ranges_work && count < MAX_STREAMS;
 		if (may_grow && start_extra_stream(download, &threads[count]))

@@ -12,7 +12,7 @@
 #include "base/table.h"
 #include "cache/hub/headers.h"
 
-#define MAX_IDLE_CONNECTIONS 96L
+#define MAX_IDLE_CONNECTIONS 168L
 #define RECEIVE_BUFFER_BYTES (128L * 1024)
 #define MAX_DISCARDED_BYTES (1024UL * 1024)
 #define BUSY_POLL_MS 100 /* how late a deadline can be noticed */

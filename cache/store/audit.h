@@ -1,4 +1,5 @@
-/* Going through all that is in the store. These block for as long as it takes.
+/*
+ * Going through all that is in the store. These block for as long as it takes.
  */
 #pragma once
 

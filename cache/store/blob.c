@@ -62,15 +62,28 @@ static bool recall(struct store *store, const char *receipt, bool learn)
 	return memcmp(slot, fingerprint, sizeof(store->checked[0])) == 0;
 }
 
+static bool is_only_ours(int fd)
+{
+	struct stat st;
+
+	return fstat(fd, &st) == 0 && st.st_uid == geteuid() &&
+	       !(st.st_mode & (S_IWGRP | S_IWOTH));
+}
+
+/* Another user's word is not taken for what a file holds. */
 static bool is_sealed(struct store *store, const struct blob *blob,
 		      const char *receipt)
 {
 	auto_buffer struct buffer text = { 0 };
 	char path[BLOB_PATH_SIZE];
 
+	if (blob->size <= BLOB_SMALL_BYTES)
+		return false;
 	blob_path("receipts", &blob->id, path);
-	return blob->size > BLOB_SMALL_BYTES &&
-	       file_read_at(store->fd, path, RECEIPT_SIZE, &text) == 0 &&
+
+	auto_close int fd = store_open_file(store, path);
+	return fd >= 0 && is_only_ours(fd) &&
+	       file_read(fd, RECEIPT_SIZE, &text) == 0 &&
 	       str_equal(text.data, receipt);
 }
 
@@ -79,7 +92,7 @@ static int open_unchecked(struct store *store, const struct blob *blob)
 	char path[BLOB_PATH_SIZE];
 
 	blob_path("blobs", &blob->id, path);
-	return openat(store->fd, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	return store_open_file(store, path);
 }
 
 static int drop(struct store *store, const struct blob *blob,
@@ -146,6 +159,8 @@ int blob_open(struct store *store, const struct blob *blob, bool may_block,
 	auto_close int fd = open_unchecked(store, blob);
 	if (fd < 0 && errno == ENOENT)
 		return -ENODATA;
+	if (fd < 0 && errno == ELOOP)
+		return drop(store, blob, subject);
 	if (fd < 0)
 		return error_errno(err, "%s: cannot read the cache %s", subject,
 				   store->path);

@@ -217,7 +217,8 @@ int draft_publish(struct draft *draft, struct error *err)
 		rc = install(draft, err);
 	if (rc == 0)
 		draft->name[0] = '\0';
-	/* They are of no more use, or may be where the wrong bytes came from.
+	/*
+	 * They are of no more use, or may be where the wrong bytes came from.
 	 */
 	if (draft->is_part && (rc == 0 || rc == -EBADMSG))
 		part_remove_all(draft->store, blob);

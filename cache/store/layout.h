@@ -64,8 +64,8 @@ int temp_create(struct store *store, char name[TEMP_NAME_SIZE],
 int temp_create_as(struct store *store, const char *prefix,
 		   char name[TEMP_NAME_SIZE], struct error *err);
 
-/* Opens another's temporary file to read it. -1 and errno on failure. */
-int temp_open(struct store *store, const char *name);
+/* Opens a file to read it, but no link, and never waits. -1 and errno. */
+int store_open_file(struct store *store, const char *name);
 
 /* Locks can fail, or fail to exclude, so a dead writer may yet be alive. */
 enum writer {

@@ -62,7 +62,7 @@ static void part_open(struct store *store, const struct blob *blob,
 	size_t blocks = part_blocks(blob);
 
 	STR_COPY(part->name, name);
-	part->fd = temp_open(store, name);
+	part->fd = store_open_file(store, name);
 	part->map = malloc(blocks);
 	if (part->fd < 0 || !part->map ||
 	    pread(part->fd, part->map, blocks, (off_t)blob->size) !=

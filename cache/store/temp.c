@@ -81,7 +81,7 @@ int temp_replace(struct store *store, const char *path, const char *text,
 	}
 }
 
-int temp_open(struct store *store, const char *name)
+int store_open_file(struct store *store, const char *name)
 {
 	return openat(store->fd, name,
 		      O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
@@ -89,7 +89,7 @@ int temp_open(struct store *store, const char *name)
 
 enum writer temp_writer(struct store *store, const char *name)
 {
-	auto_close int fd = temp_open(store, name);
+	auto_close int fd = store_open_file(store, name);
 
 	/* NFS grants only a shared lock on a file that is open for reading. */
 	if (fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) == 0)

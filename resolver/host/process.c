@@ -152,6 +152,25 @@ int process_read(pid_t tid, struct process *process, struct error *err)
 	return 0;
 }
 
+uint64_t process_library_pages(pid_t tid)
+{
+	enum {
+		TOTAL = 0,
+		DATA = 5
+	};
+	auto_buffer struct buffer statm = { 0 };
+	uint64_t pages[DATA + 1];
+
+	if (read_proc_file(tid, "statm", &statm) < 0)
+		return 0;
+
+	const char *at = statm.data;
+	for (size_t i = 0; i < ARRAY_LEN(pages); i++)
+		if (!scan_number(&at, &pages[i]))
+			return 0;
+	return pages[TOTAL] - pages[DATA];
+}
+
 pid_t process_of_thread(pid_t tid)
 {
 	auto_buffer struct buffer status = { 0 };

@@ -28,9 +28,17 @@ struct process {
 /* Describes the process that has thread `tid`. -ESRCH if there is none. */
 int process_read(pid_t tid, struct process *process, struct error *err);
 
-/* Its pid, or `tid` if that cannot be told. Takes no lock that it could hold.
+/*
+ * Its pid, or `tid` if that cannot be told. Takes no lock that it could hold.
  */
 pid_t process_of_thread(pid_t tid);
+
+/*
+ * The pages that it has mapped, other than as private data. That changes when
+ * it loads a library, but not as its heap grows. 0 if it cannot be told. Takes
+ * no such lock either.
+ */
+uint64_t process_library_pages(pid_t tid);
 
 /* False only if it has certainly ended; a zombie has. */
 bool process_is_alive(const struct process_id *id);

@@ -85,7 +85,8 @@ bool parse_torch_version_py(const char *text, struct target *found)
 		return scan_version(cuda, &found->runtime);
 	}
 	if (hip) {
-		/* The two can differ, but before torch 2.10 there is only hip.
+		/*
+		 * The two can differ, but before torch 2.10 there is only hip.
 		 */
 		found->backend = BACKEND_ROCM;
 		return scan_version(rocm, &found->runtime) ||

@@ -1,4 +1,5 @@
-/* Merkle inclusion proofs (RFC 9162) and the checkpoints that vouch for them.
+/*
+ * Merkle inclusion proofs (RFC 9162) and the checkpoints that vouch for them.
  */
 #pragma once
 

@@ -137,12 +137,16 @@ def python_import(lab: Lab) -> Iterator[Figure]:
 
     with lab.front() as front:
         for reads, mount in _mounts(lab, front, _fetch(lab, front, kernel)):
-            ours = partial(load, mount, mount.root / kernel.ref)
-            got = interleave(
-                {"kernelsfs": ours, "limit": partial(load, mount, local)}, 21
-            )
-            work, target = "Warm, import 40 files", Target(1.1, "limit")
-            yield Figure(work, reads, "s", got["time"], target, limit_name=DISK)
+            link = mount.root / kernel.ref
+            # Upstream's client imports from the second kind of path.
+            ways = {"link": link, "commit": mount.root / kernel.variant_dir()}
+            for way, folder in ways.items():
+                ours = partial(load, mount, folder)
+                got = interleave(
+                    {"kernelsfs": ours, "limit": partial(load, mount, local)}, 21
+                )
+                work, target = f"Warm, import 40 files by {way}", Target(1.1, "limit")
+                yield Figure(work, reads, "s", got["time"], target, limit_name=DISK)
 
 
 def link(lab: Lab) -> Iterator[Figure]:

@@ -243,10 +243,10 @@ def test_an_interrupted_export_shows_no_kernel_and_the_next_clears_up(
         wait_until(lambda: hub.log.requests(r"/relu/.*\.so$"), "the dependency")
         process.send_signal(ending)
         assert process.wait(20) == -ending
-    assert [path for path in out.glob("*") if ".staging-" not in path.name] == []
+    assert [path for path in out.glob("*") if "-staging-" not in path.name] == []
     assert out.exists() == (ending == signal.SIGKILL)
     release.set()
-    assert not list(export(kernelsfs, out, block.ref).glob(".staging-*"))
+    assert not list(export(kernelsfs, out, block.ref).glob("*-staging-*"))
 
 
 def test_exports_into_one_directory_take_turns(

@@ -1,0 +1,92 @@
+"""A mount and its readers outlast changes to what is around them."""
+
+import json
+import os
+import shutil
+import signal
+
+from harness import needs
+from harness.files import files_holding
+from harness.process import wait_until
+from hub import faults
+
+NOBODY = 65534
+
+
+def test_an_open_file_is_read_whatever_the_policy_has_become(kernelsfs, relu, tmp_path):
+    lock = tmp_path / "kernels.lock"
+    lock.write_text(kernelsfs.command("lock", relu.ref).stdout)
+    mount = kernelsfs.mount(f"lock={lock}", "locked")
+    with (mount / relu.ref / "kernel.so").open("rb") as library:
+        lock.write_text(lock.read_text().replace(relu.commit, "1" * 40))
+        assert kernelsfs.run("reload", mount.root).returncode == 0
+        assert library.read() == relu.library()
+    assert not os.access(mount / relu.ref, os.F_OK)
+
+
+def test_a_text_is_not_torn_by_a_restart(kernelsfs):
+    mount = kernelsfs.mount()
+    with (mount / ".status").open("rb", buffering=0) as status:
+        os.kill(json.loads(status.read(1 << 16))["worker_pid"], signal.SIGKILL)
+        assert not (mount / "acme/nope@v1").exists()
+        assert status.read() == b""
+
+
+def test_a_lost_log_does_not_end_the_mount(kernelsfs, relu, tmp_path):
+    (tmp_path / "logs").mkdir()
+    mount = kernelsfs.mount(f"log={tmp_path}/logs/log")
+    worker = mount.status()["worker_pid"]
+    shutil.rmtree(tmp_path / "logs")
+    os.kill(worker, signal.SIGKILL)
+    assert (mount / relu.ref / "kernel.so").read_bytes() == relu.library()
+
+
+def test_a_mount_under_nohup_outlasts_a_hangup(kernelsfs):
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        mount = kernelsfs.mount()
+    finally:
+        signal.signal(signal.SIGHUP, before)
+    status = mount.status()
+    os.kill(status["pid"], signal.SIGHUP)
+    # The supervisor has seen the hangup by the time it replaces a worker.
+    os.kill(status["worker_pid"], signal.SIGKILL)
+    assert mount.status()["restarts"] == 1
+
+
+def test_one_repository_s_outage_is_not_another_s(
+    kernelsfs, hub, publisher, background
+):
+    build = publisher.build()
+    one, two = (publisher.publish(build, repo=f"{org}/relu") for org in ("one", "two"))
+    mount = kernelsfs.mount("timeout=3")
+    paths = [(mount / kernel.ref).resolve() / "kernel.so" for kernel in (one, two)]
+    hub.inject(r"one/relu/.*\.so", faults.status(503))
+    failing = background.submit(paths[0].read_bytes)
+    wait_until(lambda: hub.log.requests(r"one/relu/.*\.so"), "the first download")
+    assert paths[1].read_bytes() == two.library()
+    assert isinstance(failing.exception(timeout=30), OSError)
+
+
+def test_another_user_s_receipt_is_not_believed(kernelsfs, publisher):
+    needs.root()
+    kernel = publisher.publish(publisher.build(padding_bytes=1 << 20))
+    assert kernelsfs.command("fetch", kernel.ref).returncode == 0
+    (blob,) = files_holding(kernelsfs.cache, kernel.library())
+    (receipt,) = kernelsfs.cache.glob("receipts/*/*/*")
+    blob.write_bytes(bytes(len(kernel.library())))
+    stat = blob.stat()
+    times = (
+        f"{t // 10**9}.{t % 10**9:09}" for t in (stat.st_mtime_ns, stat.st_ctime_ns)
+    )
+    receipt.write_text(" ".join([*receipt.read_text().split()[:4], *times]) + "\n")
+    os.chown(receipt, NOBODY, NOBODY)
+    mount = kernelsfs.mount()
+    assert (mount / kernel.ref / "kernel.so").read_bytes() == kernel.library()
+
+
+def test_export_leaves_the_user_s_own_files_alone(kernelsfs, relu, tmp_path):
+    notes = tmp_path / "out/.staging-notes"
+    notes.mkdir(parents=True)
+    assert kernelsfs.command("export", relu.ref, "--to", notes.parent).returncode == 0
+    assert notes.is_dir()
