@@ -130,8 +130,7 @@ static int await_download(struct query *query, const struct order *order,
 	    rc == -ENOSPC || is_about(err, order))
 		return rc;
 
-	/* Equal files share a download, but not another repository's failure.
-	 */
+	/* Repositories share a download, but not each other's failure. */
 	STR_APPEND(key, " %s", order->repo.id);
 	return query_await(query, &work, NULL, err);
 }

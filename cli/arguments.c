@@ -76,7 +76,7 @@ static int parse_long(const struct command *command, char ***argv,
 				 typed);
 	if (option < 0 || (option == OPTION_PYTHON && is_python_version(value)))
 		return settings_set(&arguments->settings, name, value, err);
-	if (option == OPTION_VARIANT &&
+	if (option == OPTION_VARIANT && value &&
 	    (!name_is_path(value) || strchr(value, '/')))
 		return error_set(err, EINVAL,
 				 "\"%s\" is not the name of a variant", value);

@@ -220,7 +220,7 @@ static int report_study(struct study *study, const struct error *failure)
 			resolution->chosen ? resolution->chosen->name : NULL);
 	if (resolution->chosen)
 		add_build(report, &resolution->build);
-	if (study->embedded && !failure)
+	if (resolution->chosen && study->embedded && !failure)
 		add_library(report, study);
 	else
 		json_add_string(report, "library", NULL);

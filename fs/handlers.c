@@ -221,8 +221,7 @@ static int reopen(struct request *request, struct opened *opened)
 		return 0;
 
 	int rc = namespace_open(visit, opened);
-	/* The tail of a new text would not fit what has been read of the old.
-	 */
+	/* A new text's tail would not fit what has been read of the old. */
 	if (rc == 0 && opened->text && request->args.offset > 0)
 		opened->text[0] = '\0';
 	return rc;

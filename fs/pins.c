@@ -11,7 +11,7 @@ struct pin {
 };
 
 struct holder {
-	uint64_t key[2];
+	uint64_t key;
 	struct process_slot *slot;
 	struct pin *pins;
 	UT_hash_handle hh;
@@ -24,13 +24,19 @@ struct pins {
 	size_t pin_count;
 };
 
+/* A pid has 22 bits at most, which leaves the start a thousand years. */
+static uint64_t holder_key(const struct process_id *id)
+{
+	return id->start << 22 | (uint64_t)id->pid;
+}
+
 static struct holder *find_holder(struct pins *pins,
 				  const struct process_id *id)
 {
-	const uint64_t key[2] = { (uint64_t)id->pid, id->start };
+	uint64_t key = holder_key(id);
 	struct holder *holder;
 
-	HASH_FIND(hh, pins->holders, key, sizeof(key), holder);
+	HASH_FIND(hh, pins->holders, &key, sizeof(key), holder);
 	return holder;
 }
 
@@ -50,8 +56,7 @@ static struct holder *index_holder(struct pins *pins, struct process_slot *slot)
 
 	if (!holder)
 		return NULL;
-	holder->key[0] = (uint64_t)slot->id.pid;
-	holder->key[1] = slot->id.start;
+	holder->key = holder_key(&slot->id);
 	holder->slot = slot;
 	HASH_ADD(hh, pins->holders, key, sizeof(holder->key), holder);
 	return table_has(holder) ? take_ptr(&holder) : NULL;

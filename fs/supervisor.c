@@ -28,8 +28,7 @@ struct reload {
 		RELOAD_NONE,
 		RELOAD_PREPARING, /* the successor is starting */
 		RELOAD_PREPARED,  /* the old worker is being ended */
-		RELOAD_ON_TRIAL,  /* the successor is the worker, but not ready
-				   */
+		RELOAD_ON_TRIAL,  /* the successor is the worker, not ready */
 	} stage;
 	uint64_t ticket;
 	int64_t deadline_ms;

@@ -10,9 +10,8 @@
 #define PROCESS_MAX_GROUPS 256
 
 struct process_id {
-	pid_t pid; /* of the process, not the thread */
-	uint64_t
-		start; /* in ticks since boot, which tells a reused pid apart */
+	pid_t pid;	/* of the process, not the thread */
+	uint64_t start; /* in ticks since boot; tells a reused pid apart */
 };
 
 struct process {
