@@ -21,6 +21,8 @@
 #define CRASH_PAUSE_MS 20 /* and twice as long each time */
 /* From this many on, a request that is being resent may be the cause. */
 #define CRASHES_TO_SUSPECT_REQUESTS 3
+/* So many workers in a row that are killed as they start are no accident. */
+#define MAX_FALSE_STARTS 100
 #define STOP_GRACE_MS 3000
 
 struct reload {
@@ -50,6 +52,7 @@ struct supervisor {
 	struct worker worker;
 	struct reload reload;
 	struct errands errands;
+	unsigned int deaths_since_ready;
 	unsigned int crashes;
 	int64_t first_crash_ms;
 	bool stopping;
@@ -150,6 +153,7 @@ static void hear_successor(struct supervisor *supervisor)
 
 static void on_worker_ready(struct supervisor *supervisor)
 {
+	supervisor->deaths_since_ready = 0;
 	if (supervisor->reload.stage == RELOAD_ON_TRIAL)
 		complete_reload(supervisor);
 	if (supervisor->on_ready)
@@ -197,6 +201,12 @@ static bool was_ended_from_outside(int status)
 {
 	return WIFSIGNALED(status) &&
 	       (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM);
+}
+
+static bool is_crash(const struct supervisor *supervisor, int status)
+{
+	return supervisor->deaths_since_ready > MAX_FALSE_STARTS ||
+	       (status != 0 && !was_ended_from_outside(status));
 }
 
 /* Pauses, longer each time, or else fails with `err` as the cause. */
@@ -282,7 +292,8 @@ static int replace_worker(struct supervisor *supervisor, int status,
 	if (supervisor->reload.stage == RELOAD_ON_TRIAL) {
 		abandon_reload(supervisor, status, err);
 	} else if (supervisor->reload.stage != RELOAD_PREPARED) {
-		if (status != 0 && !was_ended_from_outside(status) &&
+		supervisor->deaths_since_ready++;
+		if (is_crash(supervisor, status) &&
 		    count_crash(supervisor, err) < 0)
 			return error_result(err);
 		log_warning("%s; starting another", err->text);

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import needs
+from harness import TESTS, needs
+from harness.compiler import Compiler
 from harness.cuda import H100, SYSTEM_NOT_READY, Cuda
-from harness.daemon import end_worker
+from harness.daemon import end_worker, preload
 from harness.frameworks import Callers, Installer, wait_for_commit
 from harness.process import kill, run, wait_until
 from harness.product import Kernelsfs
@@ -160,6 +161,24 @@ def test_a_worker_that_cannot_start_ends_the_mount_loudly(
         assert not mount.is_mounted()
         last = mount.log().splitlines()[-1]
         assert all(fact in last for fact in ("giving up", str(mount.root), str(token)))
+    finally:
+        mount.kill()
+
+
+def test_workers_that_are_all_killed_as_they_start_end_the_mount_loudly(
+    kernelsfs: Kernelsfs, compiler: Compiler, tmp_path: Path
+) -> None:
+    preload(kernelsfs, compiler.library(TESTS / "standins/doomed.c"))
+    kernelsfs.env["DOOM"] = str(tmp_path / "doom")
+    mount = kernelsfs.mount()
+    worker = mount.status()["worker_pid"]
+    (tmp_path / "doom").touch()
+    kill([worker])
+    try:
+        assert mount.process.wait(40) == 1
+        assert not mount.is_mounted()
+        last = mount.log().splitlines()[-1]
+        assert all(fact in last for fact in ("giving up", "signal 9"))
     finally:
         mount.kill()
 
