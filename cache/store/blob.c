@@ -147,6 +147,25 @@ static int check_again(struct store *store, int fd, const struct blob *blob,
 	return rc;
 }
 
+/* Either the file was cut or added to, or the listing is wrong about it. */
+static int judge_other_size(struct store *store, int fd,
+			    const struct blob *blob, bool may_block,
+			    const char *subject, struct error *err)
+{
+	struct stat st;
+
+	if (fstat(fd, &st) < 0)
+		return drop(store, blob, subject);
+
+	const struct blob found = { .size = (uint64_t)st.st_size,
+				    .id = blob->id };
+	if (found.size > BLOB_SMALL_BYTES && !may_block)
+		return -EAGAIN;
+
+	int rc = check_again(store, fd, &found, subject, err);
+	return rc < 0 ? rc : check_wrong_size(blob, found.size, subject, err);
+}
+
 int blob_open(struct store *store, const struct blob *blob, bool may_block,
 	      const char *subject, struct error *err)
 {
@@ -165,7 +184,8 @@ int blob_open(struct store *store, const struct blob *blob, bool may_block,
 		return error_errno(err, "%s: cannot read the cache %s", subject,
 				   store->path);
 	if (!make_receipt(fd, blob, receipt))
-		return drop(store, blob, subject);
+		return judge_other_size(store, fd, blob, may_block, subject,
+					err);
 	if (recall(store, receipt, false))
 		return take_fd(&fd);
 	if (is_sealed(store, blob, receipt))

@@ -12,6 +12,16 @@ static int digest_mismatch(const char *subject, struct error *err)
 		subject);
 }
 
+int check_wrong_size(const struct blob *blob, uint64_t size,
+		     const char *subject, struct error *err)
+{
+	return error_set(err, EBADMSG,
+			 "%s has a size of %" PRIu64 " bytes, but the Hub's "
+			 "listing says %" PRIu64 "; try again, and check any "
+			 "proxy or mirror",
+			 subject, size, blob->size);
+}
+
 int check_is_possible(const struct blob *blob, const char *subject,
 		      struct error *err)
 {
@@ -51,12 +61,7 @@ int check_finish(struct check *check, const char *subject, struct error *err)
 	    (check->also && !hasher_finish(check->also, &also)))
 		return error_no_memory(err);
 	if (check->size != blob->size)
-		return error_set(err, EBADMSG,
-				 "%s has a size of %" PRIu64 " bytes, but the "
-				 "Hub's listing says %" PRIu64
-				 "; try again, and "
-				 "check any proxy or mirror",
-				 subject, check->size, blob->size);
+		return check_wrong_size(blob, check->size, subject, err);
 	if (!digest_equal(&id, &blob->id))
 		return error_set(
 			err, EBADMSG,

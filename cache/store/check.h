@@ -24,3 +24,7 @@ void check_clear(struct check *check);
 /* -EBADMSG if the blob's two hashes are of one kind and differ. */
 int check_is_possible(const struct blob *blob, const char *subject,
 		      struct error *err);
+
+/* Always -EBADMSG: what has the blob's name has `size` bytes instead. */
+int check_wrong_size(const struct blob *blob, uint64_t size,
+		     const char *subject, struct error *err);

@@ -208,6 +208,26 @@ def test_a_malformed_listing_fails_the_link_and_is_not_kept(
     assert (kernelsfs.mount() / kernel.ref / "kernel.so").read_bytes()
 
 
+@pytest.mark.parametrize("padding", [0, 1 << 20], ids=["small", "large"])
+def test_a_listing_with_a_wrong_size_costs_no_other_kernel_its_file(
+    kernelsfs: Kernelsfs, hub: Hub, publisher: Publisher, padding: int
+) -> None:
+    def misstate(listing: faults.Listing) -> faults.Listing:
+        (entry,) = (entry for entry in listing if entry["path"] == LIBRARY)
+        for sized in (entry, entry.get("lfs", {"size": 0})):
+            sized["size"] += 1
+        return listing
+
+    build = publisher.build(padding_bytes=padding)
+    honest = publisher.publish(build)
+    liar = publisher.publish(build, repo="acme/liar")
+    hub.inject(f"liar{VARIANT_TREE}", faults.edit_listing(misstate))
+    mount = kernelsfs.mount("timeout=2")
+    assert (mount / honest.ref / "kernel.so").read_bytes() == honest.library()
+    assert "size" in mount.open_refusal(f"{liar.ref}/kernel.so", errno.EBADMSG)
+    assert files_holding(kernelsfs.cache, honest.library())
+
+
 @pytest.mark.parametrize("route", ["/refs$", "/tree/.*/build$", "/overview$"])
 @pytest.mark.parametrize("body", [b"<html>Please log in</html>", b'"text"'])
 def test_a_reply_that_is_not_the_expected_json_is_malformed(
