@@ -20,6 +20,9 @@ mounts is *fuse.kernelsfs*. *umount*(8) ends it.
 *-f* checks everything and mounts nothing. *-s*, *-n* and *-v* are accepted and
 change nothing.
 
+_DIR_ can be */dev/fd/*_N_, an open /dev/fuse that another program has mounted.
+That implies *nocaller*, and *-f* then means *foreground*.
+
 # OPTIONS
 
 Every setting in *kernelsfs*(1) but *endpoint* is an option, and an unknown
