@@ -95,7 +95,9 @@ use_venv() {
 			exit
 		fi
 		step "Installing $* in $venv"
-		python3 -m venv --clear "$venv"
+		# The system's Python: the tests run it as other users, to whom
+		# one in a home directory is closed.
+		PATH=/usr/bin:$PATH python3 -m venv --clear "$venv"
 		"$venv/bin/pip" install --quiet --disable-pip-version-check \
 			"${options[@]}"
 		echo "$wanted" >"$venv/installed"
