@@ -1,5 +1,6 @@
 """Fixtures for the black-box tests. The classes behind them are in harness/."""
 
+import signal
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +20,13 @@ from hub import Hub, Store
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--all", action="store_true", help="also run the large tests")
+
+
+def pytest_configure() -> None:
+    """Under nohup or a shell's `&` these are ignored, which children inherit."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_collection_modifyitems(

@@ -5,6 +5,8 @@ import os
 import shutil
 import signal
 
+import pytest
+
 from harness import needs
 from harness.files import files_holding
 from harness.process import wait_until
@@ -21,7 +23,9 @@ def test_an_open_file_is_read_whatever_the_policy_has_become(kernelsfs, relu, tm
         lock.write_text(lock.read_text().replace(relu.commit, "1" * 40))
         assert kernelsfs.run("reload", mount.root).returncode == 0
         assert library.read() == relu.library()
-    assert not os.access(mount / relu.ref, os.F_OK)
+    for _ in ("before the new worker knows this process", "and after"):
+        with pytest.raises(PermissionError):
+            (mount / relu.ref / "kernel.so").read_bytes()
 
 
 def test_a_text_is_not_torn_by_a_restart(kernelsfs):
