@@ -23,6 +23,8 @@
 #define ACCESS_TRUNCATE_SINCE 3
 #define SCOPE_SIGNAL (UINT64_C(1) << 1)
 #define SCOPE_SIGNAL_SINCE 6
+#define RESTRICT_UNAUDITED 1U
+#define RESTRICT_UNAUDITED_SINCE 7
 
 #define ACCESS_OF_CACHE                                                  \
 	(LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_REMOVE_DIR | \
@@ -122,7 +124,14 @@ static bool restrict_writes(const struct settings *settings, long version)
 	if (ruleset < 0 || !allow(ruleset, settings->cache, access))
 		return false;
 	allow_reports(ruleset, settings->log, access);
-	return syscall(SYS_landlock_restrict_self, ruleset, 0) == 0;
+	/*
+	 * Signal 0 tells us that a caller lives by being denied, and each use
+	 * of a link would leave a record of that in the audit log.
+	 */
+	return syscall(SYS_landlock_restrict_self, ruleset,
+		       version >= RESTRICT_UNAUDITED_SINCE ?
+			       RESTRICT_UNAUDITED :
+			       0) == 0;
 }
 
 int confine(const struct settings *settings, struct error *err)

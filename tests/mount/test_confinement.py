@@ -24,6 +24,12 @@ pytest_plugins = ["harness.frameworks"]
 
 DAC_OVERRIDE, DAC_READ_SEARCH, FOWNER = 1 << 1, 1 << 2, 1 << 3
 LANDLOCK_CREATE_RULESET = 444
+LANDLOCK_LOG_SAME_EXEC_OFF = 1
+
+
+def need_landlock(version: int) -> None:
+    if ctypes.CDLL(None).syscall(LANDLOCK_CREATE_RULESET, None, 0, 1) < version:
+        pytest.skip(f"needs Landlock {version}")
 
 
 def of_each_thread(mount: Mount, *names: str) -> set[int]:
@@ -49,8 +55,7 @@ def test_no_thread_of_the_worker_has_a_capability_or_can_gain_one(
 def test_the_worker_writes_only_to_the_cache(
     kernelsfs: Kernelsfs, compiler: Compiler, tmp_path: Path, folder: str, code: int
 ) -> None:
-    if ctypes.CDLL(None).syscall(LANDLOCK_CREATE_RULESET, None, 0, 1) < 2:
-        pytest.skip("needs Landlock 2")
+    need_landlock(2)
     file = (kernelsfs.cache if folder == "cache" else tmp_path) / ".trespass"
     kernelsfs.env["TRESPASS_FILE"] = str(file)
     preload(kernelsfs, compiler.library(TESTS / "standins/trespass.c"))
@@ -59,6 +64,17 @@ def test_the_worker_writes_only_to_the_cache(
     wait_until(lambda: "trespass: " in mount.log(), "the worker to try")
     assert f"trespass: errno {code}\n" in mount.log()
     assert file.exists() == (code == 0)
+
+
+def test_the_worker_keeps_its_denials_out_of_the_audit_log(
+    kernelsfs: Kernelsfs, compiler: Compiler
+) -> None:
+    """By its flags: auditing is the whole machine's, and not a test's to turn on."""
+    need_landlock(7)
+    preload(kernelsfs, compiler.library(TESTS / "standins/landlock_flags.c"))
+    mount = kernelsfs.mount()
+    wait_until(lambda: "landlock flags: " in mount.log(), "the worker to start")
+    assert f"landlock flags: {LANDLOCK_LOG_SAME_EXEC_OFF}\n" in mount.log()
 
 
 @pytest.mark.parametrize(
