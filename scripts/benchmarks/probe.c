@@ -1,5 +1,5 @@
 /*
- * usage: probe dlopen|read|map PATH...
+ * usage: probe dlopen|read|map|statfs PATH...
  *
  * Does that to each path in turn, and prints the seconds that it took.
  */
@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -49,6 +50,15 @@ static void touch_pages(const char *path)
 		(void)bytes[at];
 }
 
+/* On a mount, this is one request that libfuse answers by itself. */
+static void describe_filesystem(const char *path)
+{
+	struct statfs st;
+
+	if (statfs(path, &st) < 0)
+		err(1, "%s", path);
+}
+
 static double seconds(void)
 {
 	struct timespec now;
@@ -67,8 +77,10 @@ int main(int argc, char **argv)
 		use = read_whole;
 	else if (argc > 2 && strcmp(argv[1], "map") == 0)
 		use = touch_pages;
+	else if (argc > 2 && strcmp(argv[1], "statfs") == 0)
+		use = describe_filesystem;
 	else
-		errx(2, "usage: probe dlopen|read|map PATH...");
+		errx(2, "usage: probe dlopen|read|map|statfs PATH...");
 
 	double began = seconds();
 	for (int i = 2; i < argc; i++)

@@ -86,6 +86,11 @@ def dlopen(lab: Lab) -> Iterator[Figure]:
                 times = got["time"] | theirs.get("time", {})
                 target = Target(bound, "limit")
                 yield Figure(work, reads, "s", times, target, limit_name=DISK)
+            ask = partial(_probe, lab, mount, "statfs")
+            pair = {"kernelsfs": partial(ask, mount.root), "limit": partial(ask, local)}
+            times = interleave(pair, 101)["time"]
+            work = "A FUSE request with no work"
+            yield Figure(work, reads, "s", times, limit_name=DISK)
             requests = {
                 "kernelsfs": len(front.take_log()),
                 **theirs.get("requests", {}),
