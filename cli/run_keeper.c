@@ -192,6 +192,8 @@ int keeper_main(struct keeper *keeper)
 	else if (exit_status == EXIT_DONE)
 		status = keep_command(keeper, root);
 	run_root_close(keeper);
+	if (exit_status == EXIT_DONE && status != 0 && !keeper->ended_by)
+		run_root_explain(keeper);
 	run_root_remove(keeper->dir);
 	return status;
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mount.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/wait.h>
@@ -17,7 +18,9 @@
 
 #define ROOT_NAME "kernels"
 #define LOG_NAME "log"
-#define LOG_MAX_BYTES 65536
+#define LOG_TAIL_BYTES 65536
+#define LOG_ERROR_MARK "Z error: " /* after the time */
+#define MAX_SHOWN_ERRORS 5
 #define MOUNT_POLL_MS 2
 #define STOP_GRACE_MS 10000
 
@@ -101,15 +104,26 @@ static bool try_mount(struct keeper *keeper, const char *root,
 	return keeper->daemon != 0;
 }
 
+/* Whether there is any. Its first line may have lost its start. */
+static bool read_log_tail(const struct keeper *keeper, struct buffer *text)
+{
+	char log[PATH_MAX];
+
+	path_in(keeper->dir, LOG_NAME, log);
+	auto_close int fd = open(log, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return false;
+	/* In a shorter log this fails, which leaves us at the start. */
+	lseek(fd, -LOG_TAIL_BYTES, SEEK_END);
+	return file_read(fd, LOG_TAIL_BYTES, text) == 0 && text->length > 0;
+}
+
 /* The last line that the daemon wrote. */
 static void read_failure(const struct keeper *keeper, struct error *err)
 {
 	auto_buffer struct buffer text = { 0 };
-	char log[PATH_MAX];
 
-	path_in(keeper->dir, LOG_NAME, log);
-	if (file_read_at(AT_FDCWD, log, LOG_MAX_BYTES, &text) < 0 ||
-	    text.length == 0) {
+	if (!read_log_tail(keeper, &text)) {
 		error_format(err, EIO, "the daemon did not start");
 		return;
 	}
@@ -222,6 +236,26 @@ void run_root_close(struct keeper *keeper)
 		kill(keeper->daemon, signals[i]);
 		keeper_wait(keeper, keeper->daemon, STOP_GRACE_MS);
 	}
+}
+
+void run_root_explain(const struct keeper *keeper)
+{
+	auto_buffer struct buffer text = { 0 };
+	const char *errors[MAX_SHOWN_ERRORS];
+	size_t count = 0;
+
+	if (!read_log_tail(keeper, &text))
+		return;
+	for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
+		const char *mark = strstr(line, LOG_ERROR_MARK);
+
+		if (mark)
+			errors[count++ % MAX_SHOWN_ERRORS] =
+				mark + strlen(LOG_ERROR_MARK);
+	}
+	/* We are outside the terminal's foreground, with SIGTTOU blocked. */
+	for (size_t i = count - MIN(count, MAX_SHOWN_ERRORS); i < count; i++)
+		log_error("%s", errors[i % MAX_SHOWN_ERRORS]);
 }
 
 static void unmount(const char *root)

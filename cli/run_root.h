@@ -12,5 +12,8 @@ int run_root_open(struct keeper *keeper, char root[PATH_MAX]);
 /* Stops the daemon, if there is one. */
 void run_root_close(struct keeper *keeper);
 
+/* Prints the stopped daemon's last errors, since its log is about to go. */
+void run_root_explain(const struct keeper *keeper);
+
 /* Removes that directory, and any mount that a killed daemon left in it. */
 void run_root_remove(const char *dir);

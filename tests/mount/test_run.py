@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pty
+import re
 import select
 import signal
 import subprocess
@@ -82,6 +83,23 @@ def test_the_command_gets_kernels_and_nothing_outlasts_it(
         fuse == "user namespace"
     )
     assert ("export" in result.stderr) if fuse == "none" else result.stderr == ""
+
+
+@pytest.mark.parametrize("status", [0, 3])
+def test_a_failed_command_is_followed_by_the_mount_s_last_errors(
+    user: OrdinaryUser, status: int
+) -> None:
+    user.give("fusermount3")
+    # Enough for a log that is longer than the part that is read.
+    text = (
+        'for n in $(seq 400); do test -e "$KERNELSFS_ROOT/acme/k$n@v1/"; done; '
+        f"exit {status}"
+    )
+    result = user.run(*script(user, text, "--offline"), check=False)
+    assert result.returncode == status
+    cures = re.findall(r"kernelsfs fetch .*?acme/k(\d+)@v1", result.stderr)
+    assert list(map(int, cures)) == ([396, 397, 398, 399, 400] if status else [])
+    assert user.leftovers() == []
 
 
 @every_way
