@@ -118,22 +118,40 @@ int memo_put(struct memo *memo, struct query *query, const char *key,
 	return query ? lend(note, query, err) : 0;
 }
 
-void memo_mark(struct memo *memo, const char *key, int64_t duration_ms)
+struct mark {
+	uint64_t epoch;
+	int64_t until_ms;
+};
+
+void memo_mark_in(struct memo *memo, const char *key, uint64_t epoch,
+		  int64_t duration_ms)
 {
-	int64_t *until_ms = malloc(sizeof(*until_ms));
+	struct mark *mark = malloc(sizeof(*mark));
 	struct error ignored;
 
-	if (!until_ms)
+	if (!mark)
 		return;
-	*until_ms = clock_ms() + duration_ms;
-	memo_put(memo, NULL, key, until_ms, sizeof(*until_ms), free, &ignored);
+	*mark = (struct mark){ epoch, clock_ms() + duration_ms };
+	memo_put(memo, NULL, key, mark, sizeof(*mark), free, &ignored);
 }
 
-bool memo_is_marked(struct memo *memo, const char *key)
+bool memo_is_marked_in(struct memo *memo, const char *key, uint64_t epoch)
 {
 	struct note *note;
 
 	LOCK_SCOPE(&memo->lock);
 	HASH_FIND_STR(memo->by_key, key, note);
-	return note && clock_ms() < *(const int64_t *)note->value;
+
+	const struct mark *mark = note ? note->value : NULL;
+	return mark && mark->epoch == epoch && clock_ms() < mark->until_ms;
+}
+
+void memo_mark(struct memo *memo, const char *key, int64_t duration_ms)
+{
+	memo_mark_in(memo, key, 0, duration_ms);
+}
+
+bool memo_is_marked(struct memo *memo, const char *key)
+{
+	return memo_is_marked_in(memo, key, 0);
 }

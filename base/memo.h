@@ -25,3 +25,8 @@ int memo_put(struct memo *memo, struct query *query, const char *key,
 #define MEMO_FOR_GOOD (INT64_MAX / 2)
 void memo_mark(struct memo *memo, const char *key, int64_t duration_ms);
 bool memo_is_marked(struct memo *memo, const char *key);
+
+/* A mark that holds in one epoch only, and replaces that of any other. */
+void memo_mark_in(struct memo *memo, const char *key, uint64_t epoch,
+		  int64_t duration_ms);
+bool memo_is_marked_in(struct memo *memo, const char *key, uint64_t epoch);

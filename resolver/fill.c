@@ -61,6 +61,7 @@ struct errand {
 	char commit[COMMIT_SIZE];
 	char variant[VARIANT_SIZE];
 	char key[KEY_SIZE];
+	uint64_t epoch;
 	struct fill fill;
 };
 
@@ -85,7 +86,8 @@ static void errand_done(struct query *query, int result)
 	if (result < 0 && result != -ECANCELED)
 		log_warning("could not fetch ahead: %s", query->err.text);
 	if (result < 0)
-		memo_mark(errand->resolver->memo, errand->key, AGAIN_AFTER_MS);
+		memo_mark_in(errand->resolver->memo, errand->key, errand->epoch,
+			     AGAIN_AFTER_MS);
 	query_end(query);
 	free(errand);
 }
@@ -99,24 +101,24 @@ static void errand_start(void *arg)
 
 void fill_in_background(struct resolver *resolver, const struct build *build)
 {
+	/* It may have been evicted, and then admitted again. */
+	uint64_t epoch = quota_admissions(resolver->cache);
 	char hex[DIGEST_HEX_SIZE], key[KEY_SIZE];
 
 	digest_to_hex(&build->tree->fingerprint, hex);
-	/* It may have been evicted, and then admitted again. */
-	STR_FORMAT(key, "fill %s %ju", hex,
-		   (uintmax_t)quota_admissions(resolver->cache));
-
-	if (memo_is_marked(resolver->memo, key))
+	STR_FORMAT(key, "fill %s", hex);
+	if (memo_is_marked_in(resolver->memo, key, epoch))
 		return;
 
 	struct errand *errand = calloc(1, sizeof(*errand));
 	if (!errand)
 		return;
-	memo_mark(resolver->memo, key, MEMO_FOR_GOOD);
+	memo_mark_in(resolver->memo, key, epoch, MEMO_FOR_GOOD);
 	errand->query = (struct query){ .step = errand_step,
 					.done = errand_done,
 					.context = errand };
 	errand->resolver = resolver;
+	errand->epoch = epoch;
 	errand->remote = build->tree->remote;
 	STR_COPY(errand->commit, build->tree->commit);
 	STR_COPY(errand->variant, build->name);

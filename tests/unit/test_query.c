@@ -249,6 +249,21 @@ static void mark_lasts_for_its_time(void **state)
 	memo_free(memo);
 }
 
+static void epochs_of_a_mark_take_the_room_of_one(void **state)
+{
+	struct memo *memo = memo_new(2500);
+
+	(void)state;
+	memo_mark(memo, "other", MEMO_FOR_GOOD);
+	for (uint64_t epoch = 0; epoch < 1000; epoch++) {
+		assert_false(memo_is_marked_in(memo, "fill", epoch));
+		memo_mark_in(memo, "fill", epoch, MEMO_FOR_GOOD);
+		assert_true(memo_is_marked_in(memo, "fill", epoch));
+	}
+	assert_true(memo_is_marked(memo, "other"));
+	memo_free(memo);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -261,6 +276,7 @@ int main(void)
 		pool_test(memo_evicts_the_least_recently_used),
 		pool_test(lent_value_outlives_its_replacement),
 		cmocka_unit_test(mark_lasts_for_its_time),
+		cmocka_unit_test(epochs_of_a_mark_take_the_room_of_one),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
