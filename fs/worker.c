@@ -1,6 +1,7 @@
 #include "fs/worker.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -16,11 +17,11 @@
 #include "fs/control.h"
 #include "fs/errands.h"
 #include "fs/handles.h"
-
 #include "fs/request.h"
 
 #define MAX_FUSE_THREADS 16
 #define SWEEP_MS 1000
+#define SWEEPS_PER_TRIM 10
 
 /* Dead processes must cost no memory, and nothing tells us of their end. */
 struct sweeper {
@@ -43,11 +44,14 @@ static void *sweep(void *arg)
 {
 	struct sweeper *sweeper = arg;
 
-	while (rest(sweeper)) {
+	for (unsigned int count = 1; rest(sweeper); count++) {
 		callers_sweep(sweeper->mount->callers);
 		pins_sweep(sweeper->mount->pins);
 		backings_sweep(sweeper->mount->backings);
 		quota_review(sweeper->mount->resolver->cache);
+		/* Or each thread's heap would stay as large as it ever was. */
+		if (count % SWEEPS_PER_TRIM == 0)
+			malloc_trim(0);
 		/*
 		 * We are confined to the old directory; the next worker is not.
 		 */
