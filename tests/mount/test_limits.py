@@ -5,13 +5,19 @@ import itertools
 import json
 import os
 import resource
+import subprocess
+import threading
+from collections import Counter
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import pytest
 
-from harness import usage
+from harness import TESTS, usage
+from harness.compiler import Compiler
 from harness.files import read_tree
 from harness.mount import Mount
+from harness.process import wait_until
 from harness.product import Kernelsfs
 from harness.publisher import CPU, Kernel, Publisher
 from hub import Hub, faults
@@ -21,6 +27,7 @@ from hub.message import Pace, Reply
 SLOW_SECONDS = 480
 CPU_CAP_SECONDS = 20
 MEMORY_CAP_MIB = 200
+MAX_WAITING = 16_384
 VARIANT_LISTING = f"/tree/.*/{CPU}$"
 
 
@@ -188,6 +195,35 @@ def test_stray_lookups_cost_no_request_and_no_memory(
     print(f"{count} stray lookups: memory grew by {grown:.1f} MiB")
     assert usage.is_sanitized(worker) or grown < 4
     assert hub.log.requests() == []
+
+
+@pytest.mark.large
+def test_past_the_limit_on_waiting_requests_only_the_excess_is_refused(
+    capped: Mount,
+    hub: Hub,
+    relu: Kernel,
+    compiler: Compiler,
+    release: threading.Event,
+    tmp_path: Path,
+) -> None:
+    throng = compiler.program(TESTS / "harness/throng.c", "-pthread")
+    library = (capped / relu.ref).resolve() / "kernel.so"
+    hub.inject(r"\.so$", faults.stall(release))
+    errnos = tmp_path / "errnos"
+    excess = 50
+    with errnos.open("ab") as output:
+        process = subprocess.Popen(
+            [throng, str(MAX_WAITING + excess), library], stdout=output
+        )
+    try:
+        wait_until(lambda: len(errnos.read_text().split()) >= excess, "refusals", 60)
+        assert "requests are waiting already" in capped.log()
+        release.set()
+        assert process.wait(60) == 0
+    finally:
+        process.kill()
+    counts = Counter(map(int, errnos.read_text().split()))
+    assert counts == {0: MAX_WAITING, errno.EFBIG: excess}
 
 
 def cost_of_variant(
