@@ -171,6 +171,7 @@ def test_cached_kernels_load_while_the_hub_hangs(
     warm.unmount()
     hub.inject("", faults.stall(release))
     mount = kernelsfs.mount("refresh=0")
+    # More than the worker has FUSE threads, and under its limit on missing names.
     cold = [background.submit(os.readlink, mount / f"acme/k{n}@v1") for n in range(28)]
     wait_until(lambda: len(hub.log.requests(r"/k\d+/")) >= 8, "lookups to hang")
     for _ in range(10):
