@@ -65,6 +65,23 @@ static void *sweep(void *arg)
 	return NULL;
 }
 
+/*
+ * An unmount ends the loop and also makes the supervisor send SIGTERM. That may
+ * come after libfuse has put the default actions back, and must not be fatal.
+ */
+static void remove_signal_handlers(struct fuse_session *session)
+{
+	sigset_t handled;
+
+	sigemptyset(&handled);
+	sigaddset(&handled, SIGHUP);
+	sigaddset(&handled, SIGINT);
+	sigaddset(&handled, SIGTERM);
+	sigaddset(&handled, SIGPIPE);
+	pthread_sigmask(SIG_BLOCK, &handled, NULL);
+	fuse_remove_signal_handlers(session);
+}
+
 static int run_loop(struct fuse_session *session, struct error *err)
 {
 	const struct control_message ready = { .kind = CONTROL_READY };
@@ -109,7 +126,7 @@ static int serve(struct mount *mount, struct error *err)
 	cache_cancel(mount->resolver->cache);
 	pool_drain_all();
 	parking_close(take_ptr(&mount->parking));
-	fuse_remove_signal_handlers(session);
+	remove_signal_handlers(session);
 	channel_close(session);
 	return rc;
 }

@@ -4,6 +4,7 @@ import errno
 import os
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -102,6 +103,27 @@ def test_unmounting_ends_both_processes(kernelsfs: Kernelsfs) -> None:
     mount.unmount()
     assert not is_running(status["pid"])
     assert not is_running(status["worker_pid"])
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGHUP], ids=["TERM", "HUP"])
+def test_a_late_signal_does_not_cut_a_worker_s_end_short(
+    kernelsfs: Kernelsfs, relu: Kernel, how: signal.Signals
+) -> None:
+    """At an unmount, the supervisor's SIGTERM finds it at any point of its end."""
+    mount = kernelsfs.mount()
+    assert (mount / relu.ref / "kernel.so").read_bytes() == relu.library()
+    worker = mount.status()["worker_pid"]
+    deadline = time.monotonic() + 10
+    # Or the worker would be collected, and its id could become another's.
+    mount.process.send_signal(signal.SIGSTOP)
+    try:
+        os.waitid(os.P_PID, mount.process.pid, os.WSTOPPED)
+        while is_running(worker) and time.monotonic() < deadline:
+            os.kill(worker, how)
+    finally:
+        mount.process.send_signal(signal.SIGCONT)
+    assert mount.status()["worker_pid"] != worker
+    assert "the worker exited with status 0; starting another" in mount.log()
 
 
 @pytest.mark.parametrize("foreground", [True, False], ids=["foreground", "daemon"])
