@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,9 @@ from . import BINARY, needs
 from .files import ELF_MAGIC, files_holding
 from .mount import Mount
 from .process import Argument, Result, clean_environment, run
+
+# No finding: tests send SIGKILL at random moments, and one may be a process's last.
+KILLED_IN_LEAK_CHECK = re.compile(r"==\d+==Unable to get registers from thread .*\n")
 
 
 class Kernelsfs:
@@ -90,5 +94,5 @@ class Kernelsfs:
                 stack.callback(mount.unmount)
 
     def _check_sanitizers(self) -> None:
-        reports = [path.read_text() for path in self.folder.glob("sanitizer.*")]
-        assert not reports, "\n".join(reports)
+        text = "".join(path.read_text() for path in self.folder.glob("sanitizer.*"))
+        assert not KILLED_IN_LEAK_CHECK.sub("", text), text
