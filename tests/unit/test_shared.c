@@ -115,6 +115,30 @@ static void half_written_node_does_not_count(void **state)
 	assert_int_equal(look_up(NODE_ROOT, "other"), id);
 }
 
+static void assert_past_limit(int rc, const char *limit)
+{
+	assert_int_equal(rc, -EFBIG);
+	assert_non_null(strstr(err.text, limit));
+}
+
+/* A raised count stands for the millions of slots that it would take. */
+static void full_node_table_refuses_only_new_paths(void **state)
+{
+	uint64_t last, id;
+
+	(void)state;
+	shared->node_count = SHARED_MAX_NODES - 1;
+	last = look_up(NODE_ROOT, "last");
+	assert_past_limit(
+		nodes_look_up(nodes, NODE_ROOT, "next", &id, &generation, &err),
+		"8388608 paths");
+	assert_int_equal(look_up(NODE_ROOT, "last"), last);
+	assert_string_equal(path_of(last), "last");
+
+	nodes_forget(nodes, last, 2);
+	assert_string_equal(path_of(look_up(NODE_ROOT, "next")), "next");
+}
+
 /* The start time is one that no process has, so it counts as ended. */
 static struct caller caller_with(pid_t pid, const char *framework)
 {
@@ -206,6 +230,40 @@ static void only_ended_processes_are_swept(void **state)
 	assert_string_equal(recall(&alive).commit, first.commit);
 }
 
+static void admits_one_more_until_it_ends(const char *limit)
+{
+	struct caller last = caller_with(getpid(), "torch=2.9");
+	struct caller next = caller_with(getppid(), "torch=2.9"), child = next;
+
+	settle(&last);
+	assert_past_limit(pins_settle(pins, &next, &relu, &first, &err), limit);
+	assert_past_limit(
+		pins_settle_unseen(pins, next.id.pid, &relu, &first, &err),
+		limit);
+	/* To go on without its parent's pins could give it another commit. */
+	child.ancestors[child.ancestor_count++] = last.id;
+	assert_past_limit(pins_meet(pins, &child, &err), limit);
+	assert_string_equal(recall(&last).commit, first.commit);
+
+	pins_sweep(pins);
+	settle(&next);
+	assert_string_equal(recall(&next).commit, first.commit);
+}
+
+static void full_process_table_refuses_only_newcomers(void **state)
+{
+	(void)state;
+	shared->process_count = SHARED_MAX_PROCESSES - 1;
+	admits_one_more_until_it_ends("262144 processes");
+}
+
+static void full_pin_table_refuses_only_newcomers(void **state)
+{
+	(void)state;
+	shared->pin_count = SHARED_MAX_PINS - 1;
+	admits_one_more_until_it_ends("1048576 pins");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -213,10 +271,13 @@ int main(void)
 		worker_test(forgotten_parent_stays_while_it_has_children),
 		worker_test(id_is_reused_under_a_new_generation),
 		worker_test(half_written_node_does_not_count),
+		worker_test(full_node_table_refuses_only_new_paths),
 		worker_test(pins_outlive_a_worker),
 		worker_test(variant_is_pinned_only_with_a_framework),
 		worker_test(child_with_another_torch_inherits_only_the_commit),
 		worker_test(only_ended_processes_are_swept),
+		worker_test(full_process_table_refuses_only_newcomers),
+		worker_test(full_pin_table_refuses_only_newcomers),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
