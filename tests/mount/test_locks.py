@@ -88,6 +88,15 @@ def test_an_entry_with_a_version_pins_only_that(kernelsfs, loader, old, save):
     assert loader.label(mount / "acme/relu@v2/kernel.so") == "two"
 
 
+def test_latest_is_locked_under_that_name(kernelsfs, publisher, relu, save):
+    entries = json.loads(kernelsfs.command("lock", "acme/relu@latest").stdout)
+    publisher.publish(publisher.build(label="two"), branch="v2")
+    kernelsfs.cache = kernelsfs.cache.with_name("another-machine")
+    mount = kernelsfs.mount(f"lock={save(*entries)}", "locked")
+    assert mount.commit("acme/relu@latest") == relu.commit
+    assert "lock" in mount.link_refusal("acme/relu@v2", errno.EACCES)
+
+
 def test_locked_refuses_all_else_even_if_cached(kernelsfs, hub, publisher, old, save):
     other = publisher.publish(CPU, repo="acme/other")
     assert kernelsfs.command("fetch", other.ref).returncode == 0
