@@ -4,6 +4,7 @@
 
 #include "base/str.h"
 #include "base/table.h"
+#include "base/tally.h"
 
 struct pin {
 	struct pin_slot *slot;
@@ -22,7 +23,55 @@ struct pins {
 	struct slots process_slots, pin_slots;
 	struct holder *holders;
 	size_t pin_count;
+	struct tally *tally; /* of pins, under both of their labels */
 };
+
+struct labels {
+	char kernel[DIGEST_HEX_SIZE];
+	char kernel_at_commit[DIGEST_HEX_SIZE + COMMIT_SIZE];
+};
+
+static void label(struct labels *labels, const struct digest *kernel,
+		  const char *commit)
+{
+	digest_to_hex(kernel, labels->kernel);
+	STR_FORMAT(labels->kernel_at_commit, "%s@%s", labels->kernel, commit);
+}
+
+static bool count_pin(struct pins *pins, const struct pin_slot *slot)
+{
+	struct labels labels;
+
+	label(&labels, &slot->kernel, slot->pinned.commit);
+	if (!tally_add(&pins->tally, labels.kernel))
+		return false;
+	if (!tally_add(&pins->tally, labels.kernel_at_commit)) {
+		tally_remove(&pins->tally, labels.kernel);
+		return false;
+	}
+	pins->pin_count++;
+	return true;
+}
+
+static void uncount_pin(struct pins *pins, const struct pin_slot *slot)
+{
+	struct labels labels;
+
+	label(&labels, &slot->kernel, slot->pinned.commit);
+	tally_remove(&pins->tally, labels.kernel);
+	tally_remove(&pins->tally, labels.kernel_at_commit);
+	pins->pin_count--;
+}
+
+static bool is_pinned_elsewhere(struct pins *pins, const struct digest *kernel,
+				const char *commit)
+{
+	struct labels labels;
+
+	label(&labels, kernel, commit);
+	return tally_count(pins->tally, labels.kernel) >
+	       tally_count(pins->tally, labels.kernel_at_commit);
+}
 
 /* A pid has 22 bits at most, which leaves the start a thousand years. */
 static uint64_t holder_key(const struct process_id *id)
@@ -67,11 +116,12 @@ static bool index_pin(struct pins *pins, struct holder *holder,
 {
 	struct pin *pin = calloc(1, sizeof(*pin));
 
-	if (!pin)
+	if (!pin || !count_pin(pins, slot)) {
+		free(pin);
 		return false;
+	}
 	pin->slot = slot;
 	LL_PREPEND(holder->pins, pin);
-	pins->pin_count++;
 	return true;
 }
 
@@ -129,6 +179,7 @@ void pins_close(struct pins *pins)
 	if (!pins)
 		return;
 	TABLE_FREE(pins->holders, holder_free);
+	tally_free(pins->tally);
 	free(pins->process_slots.spare);
 	free(pins->pin_slots.spare);
 	free(pins);
@@ -345,12 +396,8 @@ int pins_settle_unseen(struct pins *pins, pid_t pid,
 		return error_no_memory(err);
 
 	LOCK_SCOPE(&pins->lock);
-	for (struct holder *at = pins->holders; at; at = at->hh.next) {
-		const struct pin_slot *slot = find_pin(at, &kernel);
-
-		if (slot && !str_equal(slot->pinned.commit, answer->commit))
-			return -EAGAIN;
-	}
+	if (is_pinned_elsewhere(pins, &kernel, answer->commit))
+		return -EAGAIN;
 
 	struct holder *holder = get_holder(pins, &unseen);
 	if (holder && (find_pin(holder, &kernel) ||
@@ -375,8 +422,8 @@ static void drop_holder(struct pins *pins, const struct process_id *id)
 	if (!holder)
 		return;
 	for (struct pin *pin = holder->pins; pin; pin = pin->next) {
+		uncount_pin(pins, pin->slot);
 		slots_give_back(&pins->pin_slots, &pin->slot->slot);
-		pins->pin_count--;
 	}
 	slots_give_back(&pins->process_slots, &holder->slot->slot);
 	TABLE_DELETE(pins->holders, holder);
