@@ -1,6 +1,7 @@
 #include "resolver/host/lineage.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "base/str.h"
 #include "resolver/host/framework.h"
@@ -17,7 +18,8 @@ struct memory {
 	struct ancestor ancestor; /* with pid 0 if this is unused */
 	pid_t parent;
 	uid_t uid;
-	int statm; /* stays with its process, whoever gets the pid next */
+	bool is_read; /* else its framework is still to be looked for */
+	int statm;    /* stays with its process, whoever gets the pid next */
 	uint64_t fixed_pages;
 };
 
@@ -67,8 +69,8 @@ static bool recall(pid_t pid, struct memory *found)
 	return true;
 }
 
-/* False if it has gone, or is not this user's. */
-static bool examine(pid_t pid, uid_t uid, struct memory *found)
+/* False if it has gone. */
+static bool identify(pid_t pid, struct memory *found)
 {
 	struct process process;
 	struct error ignored;
@@ -76,26 +78,49 @@ static bool examine(pid_t pid, uid_t uid, struct memory *found)
 
 	STR_FORMAT(path, "/proc/%d/statm", pid);
 	auto_close int statm = open(path, O_RDONLY | O_CLOEXEC);
-	if (process_read(pid, &process, &ignored) < 0 || process.uid != uid)
+	if (process_read(pid, &process, &ignored) < 0)
 		return false;
 
 	/* Counted first, so that a library loaded meanwhile voids the rest. */
 	*found = (struct memory){ .ancestor.id = process.id,
 				  .parent = process.parent,
-				  .uid = uid,
+				  .uid = process.uid,
 				  .fixed_pages = count_fixed_pages(statm) };
-	if (framework_of_process(pid, &found->ancestor.framework, &ignored) <
-		    0 ||
-	    found->fixed_pages == 0)
-		return true;
 
 	struct memory *memory = find(pid);
 	if (!memory)
 		memory = &memories[next_memory++ % MAX_MEMORIES];
 	forget(memory);
+	if (found->fixed_pages == 0)
+		return true;
 	*memory = *found;
 	memory->statm = take_fd(&statm);
 	return true;
+}
+
+/* A failure is not remembered, since its cause may pass. */
+static void read_framework(struct memory *found)
+{
+	struct ancestor *ancestor = &found->ancestor;
+	struct memory *memory = find(ancestor->id.pid);
+	struct error ignored;
+
+	if (framework_of_process(ancestor->id.pid, &ancestor->framework,
+				 &ignored) < 0 ||
+	    !memory)
+		return;
+	memory->ancestor.framework = ancestor->framework;
+	memory->is_read = true;
+}
+
+/* A change of user leaves no trace in what is mapped. */
+static bool is_anothers(pid_t pid, uid_t uid)
+{
+	char path[64];
+	struct stat st;
+
+	STR_FORMAT(path, "/proc/%d", pid);
+	return stat(path, &st) == 0 && st.st_uid != uid;
 }
 
 /* A remembered parent is right only while it lives; then there is another. */
@@ -122,14 +147,18 @@ size_t lineage_read(const struct process *process,
 	for (; count < LINEAGE_MAX && last.parent > 0; last = next) {
 		/* One that is younger than its child only has the same pid. */
 		bool known = recall(last.parent, &next) &&
-			     next.uid == process->uid &&
+			     (next.uid == process->uid ||
+			      is_anothers(last.parent, process->uid)) &&
 			     (count == 0 ||
 			      next.ancestor.id.start <= last.ancestor.id.start);
 
 		if (!known && count > 0)
 			last.parent = parent_now(&last);
-		if (!known && !examine(last.parent, process->uid, &next))
+		if ((!known && !identify(last.parent, &next)) ||
+		    next.uid != process->uid)
 			break;
+		if (!next.is_read)
+			read_framework(&next);
 		ancestors[count++] = next.ancestor;
 	}
 	return count;

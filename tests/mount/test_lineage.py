@@ -1,6 +1,7 @@
 """What is remembered of a caller's ancestors is never stale."""
 
 from harness.frameworks import Callers, Installer
+from harness.namespace import NOBODY
 from harness.product import Kernelsfs
 from harness.publisher import Publisher, native
 
@@ -28,3 +29,43 @@ def test_an_ancestor_that_calls_exec_passes_nothing_on(
     assert parent.child().variant(kernel.ref) == TORCH28
     parent.call("restart")
     assert parent.child().variant(kernel.ref) == NEWEST
+
+
+def test_an_ancestor_that_becomes_the_caller_s_user_is_inherited_from(
+    kernelsfs: Kernelsfs, callers: Callers, installer: Installer, publisher: Publisher
+) -> None:
+    kernel = publisher.publish(TORCH28, NEWEST)
+    parent = callers.start(kernelsfs.mount(), installer.pip("2.8.0"))
+    early, also_early, late = parent.child(), parent.child(), parent.child()
+    for child in (early, also_early, late):
+        child.become(NOBODY)
+    assert early.variant(kernel.ref) == NEWEST
+    assert also_early.variant(kernel.ref) == NEWEST
+    parent.become(NOBODY)
+    assert late.variant(kernel.ref) == TORCH28
+
+
+def test_an_ancestor_first_met_by_another_user_still_passes_its_framework_on(
+    kernelsfs: Kernelsfs, callers: Callers, installer: Installer, publisher: Publisher
+) -> None:
+    kernel = publisher.publish(TORCH28, NEWEST)
+    parent = callers.start(kernelsfs.mount(), installer.pip("2.8.0"))
+    stranger = parent.child()
+    stranger.become(NOBODY)
+    assert stranger.variant(kernel.ref) == NEWEST
+    assert parent.child().variant(kernel.ref) == TORCH28
+
+
+def test_an_ancestor_that_could_not_be_read_is_tried_again(
+    kernelsfs: Kernelsfs, callers: Callers, installer: Installer, publisher: Publisher
+) -> None:
+    kernel = publisher.publish(TORCH28, NEWEST)
+    install = installer.pip("2.8.0")
+    parent = callers.start(kernelsfs.mount(), install)
+    early, late = parent.child(), parent.child()
+    for caller in (early, late, parent):
+        caller.become(NOBODY)
+    install.version_file.chmod(0o600)
+    assert early.variant(kernel.ref) == NEWEST
+    install.version_file.chmod(0o644)
+    assert late.variant(kernel.ref) == TORCH28
