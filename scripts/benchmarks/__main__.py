@@ -20,6 +20,7 @@ ROWS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
     "entries": cold.entries,
     "crowd": cold.crowd,
     "dlopen": warm.dlopen,
+    "pinned": warm.pinned,
     "read": warm.read,
     "import": warm.python_import,
     "link": warm.link,

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import select
 import shutil
 import signal
 import subprocess
@@ -63,6 +64,7 @@ class Lab:
         compiler = Compiler(folder)
         self.publisher = Publisher(self.store, compiler)
         self._probe = compiler.program(HERE / "probe.c")
+        self._idlers = compiler.program(HERE / "idlers.c")
         self._tls = self_signed(folder / "tls")
         self._env = clean_environment(folder) | {
             "SSL_CERT_FILE": str(self._tls.certificate),
@@ -116,6 +118,12 @@ class Lab:
     def probe(self, verb: str, *paths: Path, enter: Sequence[Argument] = ()) -> float:
         return float(self.output(*enter, self._probe, verb, *paths))
 
+    @contextlib.contextmanager
+    def idlers(self, count: int, link: Path) -> Iterator[None]:
+        """So many live processes, each of which has a pin for `link`."""
+        with _held(self._idlers, str(count), link):
+            yield
+
     def child(
         self,
         *arguments: Argument,
@@ -167,12 +175,21 @@ class Lab:
 
 
 @contextlib.contextmanager
-def _user_namespace() -> Iterator[list[Argument]]:
-    """Gives the command that enters it. It ends when its holder's input does."""
-    command = ["unshare", "-Urm", "sh", "-c", "echo; read -r _"]
+def _held(*command: Argument) -> Iterator[int]:
+    """The pid of a command that prints a line once ready, and ends with its input."""
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as holder:
-        assert holder.stdout
-        assert holder.stdout.readline(), "cannot make a user namespace"
-        yield ["nsenter", "-U", "-m", "--preserve-credentials", "-t", str(holder.pid)]
+    ) as process:
+        assert process.stdout
+        ready, _, _ = select.select([process.stdout], [], [], PATIENCE_SECONDS)
+        if not ready or not process.stdout.readline():
+            process.kill()
+            raise AssertionError(f"{command} did not get ready")
+        yield process.pid
+
+
+@contextlib.contextmanager
+def _user_namespace() -> Iterator[list[Argument]]:
+    """Gives the command that enters it."""
+    with _held("unshare", "-Urm", "sh", "-c", "echo; read -r _") as holder:
+        yield ["nsenter", "-U", "-m", "--preserve-credentials", "-t", str(holder)]

@@ -16,6 +16,7 @@ from .lab import Lab, Mounted, kilobyte_field
 
 DELAY_SECONDS = 0.04
 DISK = "local disk"
+VIEW = ".for/tvm-ffi=0.1,backend=cpu"
 
 FUNCTION = '''
 def launch_{0}(x, weight, bias=None, *, block={0}):
@@ -61,10 +62,7 @@ def dlopen(lab: Lab) -> Iterator[Figure]:
     kernel = lab.publisher.publish(lab.build())
     local = _copy_to_disk(lab, kernel) / kernel.library_path()
     links = {
-        "Warm dlopen through .for/": (
-            f".for/tvm-ffi=0.1,backend=cpu/{kernel.ref}",
-            2.5,
-        ),
+        "Warm dlopen through .for/": (f"{VIEW}/{kernel.ref}", 2.5),
         "Warm dlopen, caller inspected": (kernel.ref, 4),
     }
     with lab.front(delay=DELAY_SECONDS) as front, lab.scratch() as their_cache:
@@ -98,6 +96,27 @@ def dlopen(lab: Lab) -> Iterator[Figure]:
             yield Figure("Warm, online: requests", reads, "count", requests, Target(0))
             memory = {"kernelsfs": mount.memory("VmRSS")}
             yield Figure("Memory when idle", reads, "MB", memory, Target(20e6))
+
+
+def pinned(lab: Lab) -> Iterator[Figure]:
+    """warm, dlopen in a new process while 4,000 others have pins"""
+    kernel = lab.publisher.publish(lab.build())
+    link = f"{VIEW}/{kernel.ref}"
+
+    def load(mount: Mounted) -> Sample:
+        return _probe(lab, mount, "dlopen", mount.root / link / "kernel.so")
+
+    with lab.front() as front:
+        cache = _fetch(lab, front, kernel)
+        with (
+            lab.mount(front, cache) as busy,
+            lab.mount(front, cache) as quiet,
+            lab.idlers(4000, busy.root / link),
+        ):
+            pair = {"kernelsfs": partial(load, busy), "limit": partial(load, quiet)}
+            times = interleave(pair, 101)["time"]
+    work, target = "Warm dlopen, 4,000 have pins", Target(1.2, "limit")
+    yield Figure(work, busy.status["reads"], "s", times, target, limit_name="none has")
 
 
 def read(lab: Lab) -> Iterator[Figure]:
