@@ -131,8 +131,6 @@ static _Noreturn void become_command(const struct keeper *keeper,
 	/* These two are ignored by kernelsfs, for its own sake. */
 	signal(SIGPIPE, SIG_DFL);
 	signal(SIGXFSZ, SIG_DFL);
-	if (keeper->group > 0)
-		setpgid(0, keeper->group);
 	if (setenv("KERNELSFS_ROOT", root, 1) == 0)
 		execvp(keeper->command[0], keeper->command);
 
@@ -141,9 +139,26 @@ static _Noreturn void become_command(const struct keeper *keeper,
 	_exit(code == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 }
 
+/*
+ * Leaves the child in the job's process group, and the keeper in another
+ * session. A parent in another group of the same session would pass for a
+ * shell: Ctrl-Z would stop a job that nobody can resume, and the command's end
+ * would send SIGHUP to a job in which any process is stopped.
+ */
+static pid_t fork_into_job(const struct keeper *keeper)
+{
+	if (keeper->group > 0)
+		setpgid(0, keeper->group);
+
+	pid_t pid = keeper_fork(keeper, SIGKILL);
+	if (pid > 0)
+		setsid();
+	return pid;
+}
+
 static int keep_command(struct keeper *keeper, const char *root)
 {
-	pid_t pid = keeper_fork(keeper, SIGKILL);
+	pid_t pid = fork_into_job(keeper);
 
 	if (pid == 0)
 		become_command(keeper, root);

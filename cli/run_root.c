@@ -253,7 +253,6 @@ void run_root_explain(const struct keeper *keeper)
 			errors[count++ % MAX_SHOWN_ERRORS] =
 				mark + strlen(LOG_ERROR_MARK);
 	}
-	/* We are outside the terminal's foreground, with SIGTTOU blocked. */
 	for (size_t i = count - MIN(count, MAX_SHOWN_ERRORS); i < count; i++)
 		log_error("%s", errors[i % MAX_SHOWN_ERRORS]);
 }

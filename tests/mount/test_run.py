@@ -169,6 +169,19 @@ def test_signals_reach_the_command_while_the_mount_still_serves(
         assert process.wait(WAIT_SECONDS) == 7
 
 
+def test_the_command_s_end_does_not_hang_up_a_stopped_process_of_the_job(
+    user: OrdinaryUser,
+) -> None:
+    """The kernel does so if the command was all that tied its group to a session."""
+    user.give("fusermount3")
+    job = (
+        "sleep 60 & kill -STOP $!; until grep -q stopped /proc/$!/status; do :; done; "
+        '"$@"; grep -o stopped /proc/$!/status; kill -KILL $!'
+    )
+    result = user.run("setsid", "-w", "sh", "-c", job, "sh", *script(user, "true"))
+    assert result.stdout == "stopped\n"
+
+
 @pytest.mark.parametrize("name", ["TERM", "KILL", "PIPE"])
 def test_run_dies_of_the_signal_that_the_command_died_of(
     user: OrdinaryUser, name: str
@@ -246,7 +259,8 @@ def test_the_terminal_is_the_command_s(kernelsfs: Kernelsfs, tmp_path: Path) -> 
     try:
         with open(master, "r+b", buffering=0) as terminal:
             read_until(terminal, "name?")
-            terminal.write(b"world\n")
+            # With no shell to resume it, as under ssh -t, Ctrl-Z must do nothing.
+            terminal.write(b"\x1aworld\n")
             read_until(terminal, "hello world")
             terminal.write(b"\x03")
             screen = read_until(terminal, "interrupted")
