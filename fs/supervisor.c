@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/auxv.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -430,6 +431,8 @@ int supervise(struct mountpoint *mountpoint, const struct settings *settings,
 	int rc = shared < 0 ? shared :
 			      shared_map(shared, &supervisor.shared, err);
 
+	/* Started through /proc/self/exe, it would be "exe" to ps. */
+	prctl(PR_SET_NAME, "kernelsfs");
 	if (rc == 0)
 		rc = find_program(&supervisor, err);
 	if (rc == 0)

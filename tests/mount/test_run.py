@@ -152,6 +152,12 @@ def test_nothing_is_left_when_one_of_its_own_processes_is_killed(
     wait_until(lambda: not user.leftovers(), "everything to be cleared away")
 
 
+def test_ps_shows_its_processes_by_the_program_s_name(user: OrdinaryUser) -> None:
+    user.give("fusermount3")
+    names = user.run(*script(user, "ps -o comm= -p $PPID --ppid $PPID")).stdout
+    assert sorted(names.split())[:2] == ["kernelsfs", "kernelsfs"]
+
+
 def test_signals_reach_the_command_while_the_mount_still_serves(
     user: OrdinaryUser, relu: Kernel
 ) -> None:
