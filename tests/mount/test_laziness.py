@@ -112,10 +112,10 @@ def test_a_missing_repository_is_remembered(
     kernelsfs: Kernelsfs, hub: Hub, relu: Kernel
 ) -> None:
     mount = kernelsfs.mount()
-    mount.link_refusal("acme/nope@v1", errno.ENOENT)
-    asked = len(hub.log.requests("acme/nope"))
-    mount.link_refusal("acme/nope@v1", errno.ENOENT)
-    assert len(hub.log.requests("acme/nope")) == asked
+    for _ in range(2):
+        mount.link_refusal("acme/nope@v1", errno.ENOENT)
+    paths = [entry.path for entry in hub.log.requests("acme/nope")]
+    assert len(paths) == len(set(paths)) > 0
 
 
 def test_32_processes_loading_a_cold_kernel_download_it_once(
