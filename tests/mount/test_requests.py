@@ -2,6 +2,7 @@
 
 import errno
 import os
+import time
 
 import pytest
 
@@ -33,6 +34,8 @@ def test_what_is_asked_ahead_is_never_believed(kernelsfs, hub, loader, publisher
     kernel = publisher.publish(CPU, native("torch29-cxx11-cpu"))
     hub.inject("/tree/v1/", faults.edit_listing(lambda entries: entries[:1]))
     hub.inject("resolve-cache.*metadata.json$", faults.replace_body(b"{}"), times=1)
+    # A listing that comes too long after the refs is not used.
+    hub.inject("/refs$", faults.after(0, lambda: time.sleep(1)))
     mount = kernelsfs.mount()
     assert loader.label(mount / kernel.ref / "kernel.so") == CPU
     assert kernelsfs.why(kernel.ref)["verified"] == "digest"
