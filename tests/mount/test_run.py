@@ -248,15 +248,16 @@ signal.pause()
 """
 
 
-def test_the_terminal_is_the_command_s(kernelsfs: Kernelsfs, tmp_path: Path) -> None:
+@contextlib.contextmanager
+def on_a_terminal(
+    kernelsfs: Kernelsfs, folder: Path, *command: Argument
+) -> Iterator[tuple[subprocess.Popen[bytes], IO[bytes]]]:
+    """Runs the leader of a new session, which ends with its terminal."""
     needs.fuse()
     master, slave = pty.openpty()
-    command = kernelsfs.command_line(
-        "run", "--", sys.executable, "-c", COUNT_INTERRUPTS
-    )
     process = subprocess.Popen(
         ["setsid", "--ctty", *command],
-        env=kernelsfs.env | {"TMPDIR": str(tmp_path)},
+        env=kernelsfs.env | {"TMPDIR": str(folder)},
         stdin=slave,
         stdout=slave,
         stderr=slave,
@@ -264,19 +265,36 @@ def test_the_terminal_is_the_command_s(kernelsfs: Kernelsfs, tmp_path: Path) -> 
     os.close(slave)
     try:
         with open(master, "r+b", buffering=0) as terminal:
-            read_until(terminal, "name?")
-            # With no shell to resume it, as under ssh -t, Ctrl-Z must do nothing.
-            terminal.write(b"\x1aworld\n")
-            read_until(terminal, "hello world")
-            terminal.write(b"\x03")
-            screen = read_until(terminal, "interrupted")
-            process.send_signal(signal.SIGUSR1)
-            assert (screen + read_until(terminal, "done")).count("interrupted") == 1
+            yield process, terminal
         assert process.wait(WAIT_SECONDS) == -signal.SIGHUP
     finally:
         process.kill()
         process.wait()
-    assert not list(tmp_path.glob("kernelsfs-*"))
+    assert not list(folder.glob("kernelsfs-*"))
+
+
+def test_the_terminal_is_the_command_s(kernelsfs: Kernelsfs, tmp_path: Path) -> None:
+    job = kernelsfs.command_line("run", "--", sys.executable, "-c", COUNT_INTERRUPTS)
+    with on_a_terminal(kernelsfs, tmp_path, *job) as (process, terminal):
+        read_until(terminal, "name?")
+        # With no shell to resume it, as under ssh -t, Ctrl-Z must do nothing.
+        terminal.write(b"\x1aworld\n")
+        read_until(terminal, "hello world")
+        terminal.write(b"\x03")
+        screen = read_until(terminal, "interrupted")
+        process.send_signal(signal.SIGUSR1)
+        assert (screen + read_until(terminal, "done")).count("interrupted") == 1
+
+
+def test_a_shell_can_stop_and_resume_it(kernelsfs: Kernelsfs, tmp_path: Path) -> None:
+    job = kernelsfs.command_line("run", "--", "sh", "-c", 'printf "name?"; head -1')
+    shell = ("sh", "-mc", '"$@"; echo "stopped: $?"; fg; echo "ended: $?"; sleep 60')
+    with on_a_terminal(kernelsfs, tmp_path, *shell, "sh", *job) as (_, terminal):
+        read_until(terminal, "name?")
+        terminal.write(b"\x1a")
+        read_until(terminal, f"stopped: {128 + signal.SIGTSTP}")
+        terminal.write(b"world\n")
+        read_until(terminal, "ended: 0")
 
 
 @pytest.mark.parametrize(
