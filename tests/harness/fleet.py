@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hub import Tls
-from hub.listener import HOST
+from hub.listener import HOST, Port
 
 from . import REPOSITORY, needs
 from .process import wait_until
@@ -51,17 +51,13 @@ class FleetProxy:
         # A name server that never answers.
         self._resolver = socket.socket(type=socket.SOCK_DGRAM)
         self._resolver.bind((HOST, 0))
-        with (
-            socket.create_server((HOST, 0)) as front,
-            socket.create_server((HOST, 0)) as inner,
-        ):
-            self._port = front.getsockname()[1]
-            self._inner_port = inner.getsockname()[1]
+        self._front = Port()
+        self._inner = Port()
         folder.mkdir()
 
     @property
     def url(self) -> str:
-        return f"{'https' if self.encrypted else 'http'}://{HOST}:{self._port}"
+        return f"{'https' if self.encrypted else 'http'}://{HOST}:{self._front.number}"
 
     def start(self, hub_url: str, trusted: Path | None = None) -> None:
         """Starts, or starts again with the cache that it had."""
@@ -81,7 +77,7 @@ class FleetProxy:
         """One request, whose redirect is not followed."""
         context = ssl.create_default_context(cafile=self._tls.certificate)
         connection = http.client.HTTPSConnection(
-            HOST, self._port, timeout=SECONDS, context=context
+            HOST, self._front.number, timeout=SECONDS, context=context
         )
         try:
             connection.request(method, path, headers=headers)
@@ -98,14 +94,16 @@ class FleetProxy:
     def close(self) -> None:
         self._stop()
         self._resolver.close()
+        self._front.close()
+        self._inner.close()
 
     def _configuration(self, hub_url: str, trusted: Path) -> str:
         text = SHIPPED.read_text()
-        front = f"{HOST}:{self._port}{' ssl' if self.encrypted else ''}"
+        front = f"{HOST}:{self._front.number}{' ssl' if self.encrypted else ''}"
         for shipped, ours in {
             "https://huggingface.co": hub_url,
             "8443 ssl": front,
-            "127.0.0.1:8479": f"{HOST}:{self._inner_port}",
+            "127.0.0.1:8479": f"{HOST}:{self._inner.number}",
             "127.0.0.53": f"{HOST}:{self._resolver.getsockname()[1]}",
             "/var/cache/nginx": self._folder,
             "/etc/ssl/kernelsfs/certificate.pem": self._tls.certificate,

@@ -1,11 +1,10 @@
 """nginx in front of a hub, to speak HTTP/2 for it."""
 
-import socket
 import subprocess
 from pathlib import Path
 
 from hub import Tls
-from hub.listener import HOST
+from hub.listener import HOST, Port
 
 from . import needs
 from .process import wait_until
@@ -40,8 +39,8 @@ class Nginx:
     def __init__(self, folder: Path, tls: Tls, upstream: str) -> None:
         program = needs.program("nginx")
         self._folder = folder
-        with socket.create_server((HOST, 0)) as free:
-            port = free.getsockname()[1]
+        self._port = Port()
+        port = self._port.number
         self.url = f"https://{HOST}:{port}"
         folder.mkdir()
         config = folder / "nginx.conf"
@@ -61,3 +60,4 @@ class Nginx:
     def stop(self) -> None:
         self._process.kill()
         self._process.wait()
+        self._port.close()

@@ -11,13 +11,30 @@ BACKLOG = 1024
 JOIN_SECONDS = 5
 
 
+class Port:
+    """A port that the system gives to nobody else, though nothing listens on it.
+
+    A server that asks for it by number, with SO_REUSEADDR, can listen on it.
+    """
+
+    def __init__(self) -> None:
+        self._holder = socket.socket()
+        self._holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._holder.bind((HOST, 0))
+        self.number: int = self._holder.getsockname()[1]
+
+    def close(self) -> None:
+        self._holder.close()
+
+
 class Listener:
     """Calls `serve` with each connection, on a thread of its own."""
 
     def __init__(
         self, serve: Callable[[socket.socket], None], tls: ssl.SSLContext | None = None
     ) -> None:
-        self.port = 0
+        self._port = Port()
+        self.port = self._port.number
         self._serve = serve
         self._tls = tls
         self._socket: socket.socket | None = None
@@ -30,9 +47,7 @@ class Listener:
         return f"{'https' if self._tls else 'http'}://{HOST}:{self.port}"
 
     def start(self) -> None:
-        """Listens on a free port at first, and on that same port afterwards."""
         self._socket = socket.create_server((HOST, self.port), backlog=BACKLOG)
-        self.port = self._socket.getsockname()[1]
         self._acceptor = threading.Thread(
             target=self._accept, args=(self._socket,), daemon=True
         )
@@ -52,6 +67,11 @@ class Listener:
                     # Not SSLSocket.shutdown, which would switch the serving
                     # thread to clear text.
                     socket.socket.shutdown(connection, socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        """Stops for good, and gives up the port."""
+        self.stop()
+        self._port.close()
 
     def _accept(self, server: socket.socket) -> None:
         while True:

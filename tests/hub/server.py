@@ -90,6 +90,8 @@ class Hub:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+        self._hub.close()
+        self._cdn.close()
 
     def _serve(self, origin: Origin, sock: socket.socket) -> None:
         stopping = self._stopping

@@ -4,6 +4,7 @@ import hashlib
 import http.client
 import json
 import re
+import socket
 import subprocess
 import sys
 import threading
@@ -19,6 +20,7 @@ from harness import TESTS, needs
 from harness.process import clean_environment, run, wait_until
 from harness.publisher import CPU, Kernel, Publisher
 from hub import Hub, faults
+from hub.listener import HOST
 
 REFS = "/api/kernels/acme/relu/refs"
 README = "/kernels/acme/relu/resolve/v1/README.md"
@@ -192,6 +194,13 @@ def test_a_stopped_hub_returns_at_the_same_address(hub: Hub, relu: Kernel) -> No
         request(url)
     hub.start()
     assert request(url).status == 200
+
+
+def test_a_stopped_hub_keeps_its_ports_from_other_tests(hub: Hub) -> None:
+    hub.stop()
+    for url in (hub.url, hub.cdn_url):
+        with socket.socket() as other, pytest.raises(OSError, match="in use"):
+            other.bind((HOST, urlsplit(url).port))
 
 
 def test_the_command_line_publishes_and_serves(tmp_path: Path) -> None:

@@ -8,7 +8,6 @@ import http.client
 import json
 import shutil
 import signal
-import socket
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,7 +24,7 @@ from harness.process import Argument, Result, is_running, kill, run, wait_until
 from harness.product import Kernelsfs
 from harness.publisher import CPU, Kernel
 from hub import Hub
-from hub.listener import HOST
+from hub.listener import HOST, Port
 
 Spec = dict[str, Any]
 
@@ -236,10 +235,14 @@ def scrape(port: int, path: str = "/metrics") -> tuple[int, str] | None:
     return None
 
 
-def test_the_sidecar_serves_the_metrics(node: Node) -> None:
+@pytest.fixture
+def port() -> Iterator[int]:
+    with contextlib.closing(Port()) as held:
+        yield held.number
+
+
+def test_the_sidecar_serves_the_metrics(node: Node, port: int) -> None:
     needs.program("socat")
-    with socket.create_server((HOST, 0)) as free:
-        port = free.getsockname()[1]
     sidecar = node.container(DAEMON_POD, METRICS)
     sidecar.start(*METRICS["command"][:-1], f"{HOST}:{port}")
     assert wait_until(lambda: scrape(port), "the sidecar to listen")[0] == 503

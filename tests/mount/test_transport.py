@@ -37,7 +37,7 @@ def proxy() -> Iterator[Proxy]:
     running = Proxy()
     running.start()
     yield running
-    running.stop()
+    running.close()
 
 
 @pytest.fixture
